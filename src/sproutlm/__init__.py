@@ -1,0 +1,1 @@
+"""Train a small language model from nothing. The Python interface is `sproutlm.api`."""
