@@ -1,0 +1,46 @@
+"""From logits to a token."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sproutlm.errors import UserError
+
+
+@dataclass(frozen=True)
+class Sampling:
+    max_new_tokens: int = 200
+    temperature: float = 0.8  # 0 always takes the likeliest token
+    top_k: int = 0  # 0 keeps every token
+    top_p: float = 1.0
+
+    def __post_init__(self) -> None:
+        rules = {
+            "max_new_tokens": (self.max_new_tokens >= 1, "at least 1"),
+            "temperature": (0 <= self.temperature < math.inf, "0 or more"),
+            "top_k": (self.top_k >= 0, "0 or more"),
+            "top_p": (0 < self.top_p <= 1, "above 0 and at most 1"),
+        }
+        for name, (holds, allowed) in rules.items():
+            if not holds:
+                raise UserError(f"{name} = {getattr(self, name)}: should be {allowed}.")
+
+
+def pick_tokens(logits: Tensor, noise: Tensor, sampling: Sampling) -> Tensor:
+    """One token for each row of (B, V) logits, by inverting its distribution at that row's `noise` in [0, 1).
+
+    As each row brings its own noise, it draws the same token whatever else is in the batch.
+    """
+    if sampling.temperature < 1e-6:
+        return logits.argmax(dim=-1)
+    candidates = None
+    if sampling.top_k or sampling.top_p < 1:
+        logits, candidates = logits.topk(min(sampling.top_k or logits.shape[1], logits.shape[1]))
+    probabilities = (logits / sampling.temperature).softmax(dim=-1)
+    if sampling.top_p < 1:
+        probabilities = probabilities * (probabilities.cumsum(dim=-1) - probabilities < sampling.top_p)
+    cumulative = probabilities.cumsum(dim=-1)
+    picks = torch.searchsorted(cumulative, (1 - noise[:, None]) * cumulative[:, -1:])
+    return (picks if candidates is None else candidates.gather(1, picks))[:, 0]

@@ -1,0 +1,1 @@
+"""The transformer, its kernels and its folder format."""

@@ -1,0 +1,52 @@
+"""What the model reads in one forward pass."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Batch:
+    """B rows of T tokens, of which N are scored. The fields that are None suit plain windows of text."""
+
+    tokens: Tensor  # (B, T)
+    targets: Tensor  # (N,) the token that follows each scored one
+    weights: Tensor  # (N,) each target's share of the step's loss; 0 for padding
+    scored: Tensor | None = None  # (N,) indices into the flattened rows
+    owners: Tensor | None = None  # (N,) the example that each target belongs to
+    positions: Tensor | None = None  # (B, T)
+    families: Tensor | None = None  # (B, T) examples that share a prompt have one number
+    branches: Tensor | None = None  # (B, T) 0 in a shared prompt, else one number for each example
+    values: Tensor | None = None  # a number for each example or target, as the objective sees fit
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in vars(self).items() if tensor is not None}
+
+    def to(self, device: torch.device) -> Self:
+        return replace(self, **{name: tensor.to(device) for name, tensor in self.tensors().items()})
+
+    def with_values(self, values: Tensor) -> Self:
+        return replace(self, values=values)
+
+    def mask(self) -> Tensor | None:
+        """(B, T, T): a token reads earlier tokens of its own example, which include its shared prompt."""
+        if self.families is None or self.branches is None:
+            return None
+        same_family = self.families[:, :, None] == self.families[:, None, :]
+        on_path = (self.branches[:, :, None] == self.branches[:, None, :]) | (self.branches[:, None, :] == 0)
+        return (same_family & on_path).tril()
+
+    def sum_by_example(self, per_target: Tensor, examples: int) -> Tensor:
+        assert self.owners is not None
+        return per_target.new_zeros(examples).index_add(0, self.owners, per_target * (self.weights != 0))
+
+
+def windows(rows: NDArray[np.integer], weight: float) -> Batch:
+    """Rows of T + 1 consecutive tokens, in which every token but the first is a target."""
+    ids = torch.from_numpy(rows.astype(np.int64))
+    targets = ids[:, 1:].flatten()
+    return Batch(ids[:, :-1].contiguous(), targets, torch.full(targets.shape, weight))

@@ -1,0 +1,64 @@
+"""Replay a function's GPU work as one CUDA graph: a small model spends most of its time launching kernels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Outputs = dict[str, Tensor]
+MAX_GRAPHS = 32  # shapes beyond this many run uncaptured
+
+
+class CudaGraphs:
+    """The few calls into CUDA, apart from the logic so that it can be tested without a GPU."""
+
+    def __init__(self) -> None:
+        self._stream, self._pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+
+    def warm_up(self, work: Callable[[], Outputs]) -> Outputs:
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            outputs = work()
+        torch.cuda.synchronize()
+        return outputs
+
+    def record(self, work: Callable[[], Outputs]) -> tuple[Callable[[], None], Outputs]:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream, capture_error_mode="thread_local"):
+            outputs = work()
+        return graph.replay, outputs
+
+
+def graphs_for(device: torch.device) -> CudaGraphs | None:
+    return CudaGraphs() if device.type == "cuda" else None
+
+
+class Captured:
+    """Calls `function` with tensors moved to the device, as a graph from the second call of each shape on.
+
+    The function must not read a tensor's value on the host, and what varies between calls must be a tensor.
+    Each call does its work exactly once: the first is the warm-up, and recording runs nothing.
+    """
+
+    def __init__(self, function: Callable[..., Outputs], device: torch.device, graphs: CudaGraphs | None) -> None:
+        self._function, self._device, self._graphs = function, device, graphs
+        self._inputs: dict[Any, dict[str, Tensor]] = {}
+        self._recordings: dict[Any, tuple[Callable[[], None], Outputs]] = {}
+
+    def __call__(self, **inputs: Tensor) -> Outputs:
+        shapes = tuple((name, tensor.shape) for name, tensor in inputs.items())
+        if self._graphs is None or (shapes not in self._inputs and len(self._inputs) >= MAX_GRAPHS):
+            return self._function(**{name: tensor.to(self._device) for name, tensor in inputs.items()})
+        if shapes not in self._inputs:
+            fixed = self._inputs[shapes] = {name: tensor.to(self._device, copy=True) for name, tensor in inputs.items()}
+            return self._graphs.warm_up(lambda: self._function(**fixed))
+
+        fixed = self._inputs[shapes]
+        for name, tensor in inputs.items():
+            fixed[name].copy_(tensor, non_blocking=True)
+        if shapes not in self._recordings:
+            self._recordings[shapes] = self._graphs.record(lambda: self._function(**fixed))
+        replay, outputs = self._recordings[shapes]
+        replay()
+        return {name: tensor.clone() for name, tensor in outputs.items()}  # the graphs share their memory

@@ -1,0 +1,191 @@
+"""The transformer. Shapes: B rows, T positions, C channels, H heads, D features a head, V tokens.
+
+Weights are kept in fp32 and cast where they are used, so activations have `Transformer.dtype` and
+gradients add up in fp32.
+"""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sproutlm.model.cache import KVCache, LayerCache
+from sproutlm.model.config import ModelConfig
+from sproutlm.model.kernels import attend, rms_norm, rotate, swiglu
+
+Rotation = tuple[Tensor, Tensor]  # RoPE's cosines and sines, (B or 1, T, 1, D / 2)
+
+
+class Linear(nn.Module):
+    """Several projections of one input as one matrix product. `parts` are their output widths."""
+
+    def __init__(self, width: int, parts: list[int], bias: bool) -> None:
+        super().__init__()
+        self.parts = parts
+        self.weight = nn.Parameter(torch.empty(sum(parts), width))
+        self.bias = nn.Parameter(torch.zeros(sum(parts))) if bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight.to(x.dtype), None if self.bias is None else self.bias.to(x.dtype))
+
+
+class Norm(nn.Module):
+    def __init__(self, width: int, kind: str, eps: float) -> None:
+        super().__init__()
+        self.eps = eps
+        self.weight = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width)) if kind == "layernorm" else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.bias is None:
+            return rms_norm(x, self.weight.to(x.dtype), self.eps)
+        return F.layer_norm(x, x.shape[-1:], self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps)
+
+
+class Attention(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.head_dim, self.dropout = config.head_dim, config.dropout
+        self.heads = [config.n_head, config.n_kv_head, config.n_kv_head]
+        self.qkv = Linear(config.n_embd, [count * config.head_dim for count in self.heads], config.attention_bias)
+        self.q_norm = Norm(config.head_dim, "rmsnorm", config.norm_eps) if config.qk_norm else None
+        self.k_norm = Norm(config.head_dim, "rmsnorm", config.norm_eps) if config.qk_norm else None
+        self.out = Linear(config.n_head * config.head_dim, [config.n_embd], config.attention_bias)
+
+    def project(self, x: Tensor, rotation: Rotation | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Queries, keys and values, each (B, H, T, D)."""
+        q, k, v = self.qkv(x).unflatten(-1, (-1, self.head_dim)).split(self.heads, dim=2)
+        if self.q_norm is not None and self.k_norm is not None:
+            q, k = self.q_norm(q), self.k_norm(k)
+        if rotation is not None:
+            q, k = rotate(q, *rotation), rotate(k, *rotation)
+        return q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+
+    def forward(self, x: Tensor, rotation: Rotation | None, mask: Tensor | None, cache: LayerCache | None) -> Tensor:
+        q, k, v = self.project(x, rotation)
+        if cache is not None:
+            k, v = cache.extend(k, v)
+        y = attend(q, k, v, mask, self.dropout if self.training else 0.0)
+        return self.out(y.transpose(1, 2).flatten(2))
+
+
+class MLP(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.kind = config.mlp
+        gated = config.mlp == "swiglu"
+        self.up = Linear(config.n_embd, [config.mlp_width] * (2 if gated else 1), bias=not gated)
+        self.down = Linear(config.mlp_width, [config.n_embd], bias=not gated)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.up(x)
+        x = (
+            swiglu(x)
+            if self.kind == "swiglu"
+            else F.gelu(x, approximate="tanh" if self.kind == "gelu_tanh" else "none")
+        )
+        return self.down(x)
+
+
+class Block(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.dropout = config.dropout
+        self.attention_norm = Norm(config.n_embd, config.norm, config.norm_eps)
+        self.attention = Attention(config)
+        self.mlp_norm = Norm(config.n_embd, config.norm, config.norm_eps)
+        self.mlp = MLP(config)
+
+    def forward(self, x: Tensor, rotation: Rotation | None, mask: Tensor | None, cache: LayerCache | None) -> Tensor:
+        x = x + F.dropout(self.attention(self.attention_norm(x), rotation, mask, cache), self.dropout, self.training)
+        return x + F.dropout(self.mlp(self.mlp_norm(x)), self.dropout, self.training)
+
+
+class Transformer(nn.Module):
+    cos: Tensor
+    sin: Tensor
+
+    def __init__(self, config: ModelConfig) -> None:
+        """The matrices start empty: call `initialise`, or load them."""
+        super().__init__()
+        self.config = config
+        self.dtype = torch.float32
+        self.training_block: Callable[..., Tensor] = Block.__call__  # the trainer may put a compiled one here
+
+        def table(rows: int) -> nn.Parameter:
+            return nn.Parameter(torch.empty(rows, config.n_embd))
+
+        self.token_embedding = table(config.vocab_size)
+        self.position_embedding = table(config.max_positions) if config.pos_encoding == "learned" else None
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.n_layer))
+        self.final_norm = Norm(config.n_embd, config.norm, config.norm_eps)
+        self.untied_head = None if config.tie_embeddings else table(config.vocab_size)
+
+        # The angles are always fp32: in 16 bits, neighbouring positions of a long context would share one.
+        width = config.head_dim if config.pos_encoding == "rope" else config.n_embd
+        frequencies = 1.0 / config.rope_theta ** (torch.arange(0, width, 2).float() / width)
+        angles = torch.outer(torch.arange(config.max_positions).float(), frequencies)
+        self.register_buffer("cos", angles.cos(), persistent=False)
+        self.register_buffer("sin", angles.sin(), persistent=False)
+
+    def forward(
+        self, tokens: Tensor, positions: Tensor | None = None, mask: Tensor | None = None, cache: KVCache | None = None
+    ) -> Tensor:
+        """(B, T) tokens to (B, T, C) hidden states. `mask` is true where a query may read a key; None is causal."""
+        if positions is None:
+            positions = torch.arange(tokens.shape[1], device=tokens.device)[None]
+        x, rotation = F.embedding(tokens, self.token_embedding), None
+        if self.position_embedding is not None:
+            x = x + F.embedding(positions, self.position_embedding)
+        elif self.config.pos_encoding == "sinusoidal":
+            waves = torch.stack((self.sin[positions], self.cos[positions]), dim=-1).flatten(-2)[..., : x.shape[-1]]
+            x = x + waves * math.sqrt(2 / x.shape[-1])  # unit length; at full size they would drown the tokens
+        else:
+            rotation = self.cos[positions][:, :, None].to(self.dtype), self.sin[positions][:, :, None].to(self.dtype)
+        x = F.dropout(x.to(self.dtype), self.config.dropout, self.training)
+        if mask is not None:
+            mask = x.new_full(mask.shape, -math.inf).masked_fill(mask, 0.0)[:, None]  # (B, 1, T, keys), added to scores
+
+        run_block = self.training_block if torch.is_grad_enabled() else Block.__call__
+        for index, block in enumerate(self.blocks):
+            x = run_block(block, x, rotation, mask, None if cache is None else cache.layer(index, positions))
+        return self.final_norm(x)
+
+    @property
+    def head(self) -> Tensor:
+        """The (V, C) matrix that turns hidden states into logits."""
+        return self.token_embedding if self.untied_head is None else self.untied_head
+
+    @property
+    def device(self) -> torch.device:
+        return self.token_embedding.device
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return F.linear(hidden, self.head.to(hidden.dtype)).float()
+
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    def frozen(self) -> Self:
+        """A copy that never trains, with its weights already cast."""
+        return copy.deepcopy(self).requires_grad_(False).to(self.dtype).eval()
+
+    @torch.no_grad()
+    def initialise(self, scheme: str, seed: int) -> Self:
+        generator = torch.Generator().manual_seed(seed)
+        for name, weight in self.named_parameters():
+            if weight.dim() < 2:
+                continue
+            writes_residual = name.endswith(("out.weight", "down.weight"))
+            if scheme == "zero_residual":  # every block starts as the identity
+                std = 0.0 if writes_residual else weight.shape[1] ** -0.5 if name.startswith("blocks") else 0.05
+            elif scheme == "scaled" and writes_residual:
+                std = 0.02 / math.sqrt(2 * self.config.n_layer)
+            else:
+                std = 0.02
+            weight.normal_(std=std, generator=generator)
+        return self
