@@ -1,0 +1,1 @@
+"""What each training stage optimises: its batches and its loss."""

@@ -1,0 +1,1 @@
+"""Built-in tasks and rewards: prompts, demonstrations and verifiers."""

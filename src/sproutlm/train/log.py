@@ -1,0 +1,37 @@
+"""What a run has measured so far. It is part of every checkpoint, so curves have no gap or repeat."""
+
+from dataclasses import dataclass, field
+from statistics import fmean
+
+CURVE_POINTS = 100
+
+
+@dataclass
+class Log:
+    step: int = 0  # steps finished
+    curve: list[dict[str, float]] = field(default_factory=list)
+    since_last_point: list[dict[str, float]] = field(default_factory=list)
+    validations: list[dict[str, float]] = field(default_factory=list)
+    samples: list[tuple[int, str]] = field(default_factory=list)
+    best_step: int = 0
+    best_badness: float = float("inf")
+    timed_tokens: float = 0  # of steady steps: no compiling, validating or saving
+    timed_seconds: float = 0
+    seconds: float = 0
+    setups: list[str] = field(default_factory=list)  # more than one if it resumed on other hardware
+
+    @property
+    def tokens_per_second(self) -> float:
+        return self.timed_tokens / self.timed_seconds if self.timed_seconds else 0
+
+    def add_step(self, figures: dict[str, float], total_steps: int) -> None:
+        self.step += 1
+        self.since_last_point.append(figures)
+        if self.step % max(1, total_steps // CURVE_POINTS) == 0 or self.step == total_steps:
+            means = {name: fmean(row[name] for row in self.since_last_point) for name in figures}
+            self.curve.append({"step": self.step} | rounded(means))
+            self.since_last_point = []
+
+
+def rounded(figures: dict[str, float]) -> dict[str, float]:
+    return {name: round(value, 4) + 0 for name, value in figures.items()}  # adding 0 turns -0.0 into 0.0

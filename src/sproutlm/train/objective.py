@@ -1,0 +1,52 @@
+"""All that the loop knows about a training stage."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from sproutlm.model.batch import Batch
+
+
+@dataclass(frozen=True)
+class Work:
+    """This process's part of one step. `figures` are those known before the loss is computed."""
+
+    batches: list[Batch]
+    figures: dict[str, float] = field(default_factory=dict)
+
+
+class Loss(ABC):
+    """Where batches come from, and what is minimised on them."""
+
+    figures: tuple[str, ...] = ("loss",)  # what is logged at each step
+    uses_dropout = True
+
+    @abstractmethod
+    def work(self, step: int) -> Work:
+        """It may depend on the step and the weights only, so that the step number is the data position."""
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        """The loss first, then other figures, each scaled to add up over all batches and processes of a step.
+
+        On CUDA this is recorded as a graph, so it must not read a tensor's value on the host.
+        """
+
+
+class Objective(Loss):
+    """A stage's own loss, with the means to judge its progress."""
+
+    has_fixed_shape = False  # then compiling can pay
+    steps_per_pass: float  # how long it takes to see all the training data once
+
+    @abstractmethod
+    def validate(self, final: bool = False) -> dict[str, float]:
+        """Held-out scores, equal on all processes. `keep_best` keeps the weights with the lowest `badness`."""
+
+    def badness(self, scores: dict[str, float]) -> float:
+        return scores["val_loss"]
+
+    def sample(self) -> str | None:
+        """Some text by the model, to watch it learn."""
+        return None

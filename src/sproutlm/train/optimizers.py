@@ -1,0 +1,100 @@
+"""Which optimizer moves which weights, behind one interface."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sproutlm.model.transformer import Linear, Transformer
+from sproutlm.train.muon import Muon
+from sproutlm.train.settings import TrainSettings
+
+
+class Optimizers:
+    def __init__(self, model: Transformer, settings: TrainSettings) -> None:
+        """The parameters must have their `.grad` already, and keep that storage for the whole run."""
+        self.can_be_captured = settings.optimizer in ("muon", "adamw")  # bitsandbytes counts steps on the host
+        self._all = _create(model, settings)
+        self._peaks = [(group, group["lr"]) for optimizer in self._all for group in optimizer.param_groups]
+        if self.can_be_captured and model.device.type == "cuda":
+            for group, peak in self._peaks:
+                group["lr"] = torch.tensor(peak, device=model.device)
+
+    def scale_rates(self, scale: float) -> None:
+        for group, peak in self._peaks:
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(peak * scale)
+            else:
+                group["lr"] = peak * scale
+
+    def step(self) -> None:
+        for optimizer in self._all:
+            optimizer.step()
+
+    def state(self) -> dict[str, Tensor]:
+        """Plain tensors by name, for safetensors. A whole number is marked by a `#` after its name."""
+        return {
+            f"{index}.{name}{'' if isinstance(value, Tensor) else '#'}": torch.as_tensor(value)
+            for index, (optimizer, weight) in enumerate(self._weights())
+            for name, value in optimizer.state.get(weight, {}).items()
+        }
+
+    def load_state(self, state: dict[str, Tensor]) -> None:
+        weights = self._weights()
+        for key, value in state.items():
+            index, name = key.split(".")
+            optimizer, weight = weights[int(index)]
+            if not optimizer.state[weight] and hasattr(optimizer, "init_state"):
+                _allocate_8bit_state(optimizer, weight)
+            own = optimizer.state[weight]
+            if name.endswith("#"):
+                own[name[:-1]] = int(value)
+            elif name in own:
+                own[name].copy_(value)  # in place, so that paged memory stays paged
+            else:
+                own[name] = value.to(weight.device, copy=True)
+
+    def _weights(self) -> list[tuple[torch.optim.Optimizer, Tensor]]:
+        return [(each, weight) for each in self._all for group in each.param_groups for weight in group["params"]]
+
+
+def _create(model: Transformer, settings: TrainSettings) -> list[torch.optim.Optimizer]:
+    layers = [module for module in model.modules() if isinstance(module, Linear)]
+    projections = [layer.weight for layer in layers]
+    tables = list(model.parameters(recurse=False))
+    vectors = [weight for weight in model.parameters() if weight.dim() == 1]
+    common: dict[str, Any] = {
+        "lr": settings.learning_rate,
+        "betas": (settings.beta1, settings.beta2),
+        "weight_decay": settings.weight_decay,
+    }
+
+    def adamw(matrices: list[Any]) -> torch.optim.Optimizer:
+        groups = [{"params": matrices}, {"params": vectors, "weight_decay": settings.weight_decay * settings.decay_all}]
+        return torch.optim.AdamW(groups, fused=True, capturable=model.device.type == "cuda", **common)
+
+    if settings.optimizer == "adamw":
+        return [adamw(tables + projections)]
+    if settings.optimizer == "muon":
+        matrices = [part for layer in layers for part in _separate_matrices(layer)]
+        return [adamw(tables), Muon(matrices, settings.muon_lr, settings.weight_decay, model.dtype)]
+
+    import bitsandbytes
+
+    # Embeddings are unstable with 8-bit state, so they stay with torch's AdamW.
+    kind = bitsandbytes.optim.AdamW8bit if settings.optimizer == "adamw8bit" else bitsandbytes.optim.PagedAdamW8bit
+    return [adamw(tables), kind(projections, **common)]
+
+
+def _separate_matrices(layer: Linear) -> list[Tensor]:
+    """Views of a fused layer's projections, each with its gradient."""
+    assert layer.weight.grad is not None
+    parts = list(layer.weight.detach().split(layer.parts))
+    for part, gradient in zip(parts, layer.weight.grad.split(layer.parts), strict=True):
+        part.grad = gradient
+    return parts
+
+
+def _allocate_8bit_state(optimizer: Any, weight: Tensor) -> None:
+    (group,) = optimizer.param_groups
+    optimizer.init_state(group, weight, 0, [id(each) for each in group["params"]].index(id(weight)))

@@ -1,0 +1,92 @@
+"""One optimizer step: gradients of each micro-batch, their sum over processes, clipping, the update."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from sproutlm.data.order import mix
+from sproutlm.model.batch import Batch
+from sproutlm.model.capture import Captured, graphs_for
+from sproutlm.model.transformer import Transformer
+from sproutlm.train.objective import Loss
+from sproutlm.train.optimizers import Optimizers
+from sproutlm.train.scaler import LossScaler
+from sproutlm.train.schedule import rate_scale
+from sproutlm.train.settings import TrainSettings
+from sproutlm.train.world import World
+
+
+class Stepper:
+    """Follows the sum of the objectives' losses."""
+
+    def __init__(
+        self, model: Transformer, objectives: Sequence[Loss], settings: TrainSettings, world: World, seed: int
+    ) -> None:
+        self._model, self._settings, self._world, self._seed = model, settings, world, seed
+        self.figures = [name for objective in objectives for name in objective.figures]
+
+        # All gradients lie in one tensor, so summing over processes, clipping and clearing are one call each.
+        sizes = [weight.numel() for weight in model.parameters()]
+        self.gradient = torch.zeros(sum(sizes), device=world.device)
+        for weight, part in zip(model.parameters(), self.gradient.split(sizes), strict=True):
+            weight.grad = part.view_as(weight)
+        self.optimizers = Optimizers(model, settings)
+        self.scaler = LossScaler(world.device, enabled=model.dtype == torch.float16)
+
+        graphs = graphs_for(world.device)
+        self._backwards = {each: Captured(partial(self._backward, each), world.device, graphs) for each in objectives}
+        self._update = Captured(self._clip_and_step, world.device, graphs if self.optimizers.can_be_captured else None)
+
+    def __call__(self, step: int) -> tuple[Tensor, int]:
+        """Take the step. Returns this process's share of `figures`, still on the device, and of the tokens."""
+        result = self.accumulate(step)
+        if self.scaler.unscale_(self._world.sum_(self.gradient)):
+            self.optimizers.scale_rates(rate_scale(step, self._settings))
+            self._update()
+        self.gradient.zero_()
+        return result
+
+    def accumulate(self, step: int) -> tuple[Tensor, int]:
+        if self._model.config.dropout:  # so that no generator state needs saving
+            torch.manual_seed(int(mix(self._seed, step, self._world.rank)[0]))
+        totals, tokens = torch.zeros(len(self.figures), device=self._world.device), 0
+        for objective, backward in self._backwards.items():
+            if self._model.training != objective.uses_dropout:
+                self._model.train(objective.uses_dropout)
+            work = objective.work(step)
+            figures: list[tuple[str, Tensor | float]] = list(work.figures.items())
+            for batch in work.batches:
+                figures += backward(**batch.tensors()).items()
+                tokens += batch.tokens.numel()
+            for name, value in figures:
+                totals[self.figures.index(name)] += value
+        return totals, tokens
+
+    def _backward(self, objective: Loss, **tensors: Tensor) -> dict[str, Tensor]:
+        figures = objective.loss(Batch(**tensors))
+        next(iter(figures.values())).backward(self.scaler.scale)
+        return {name: value.detach() for name, value in figures.items()}
+
+    def _clip_and_step(self) -> dict[str, Tensor]:
+        if self._settings.grad_clip:
+            self.gradient *= (self._settings.grad_clip / (self.gradient.norm() + 1e-6)).clamp(max=1.0)
+        self.optimizers.step()
+        return {}
+
+    def state(self) -> dict[str, Tensor]:
+        state = {f"optimizer/{name}": value for name, value in self.optimizers.state().items()}
+        state |= {f"model/{name}": weight for name, weight in self._model.state_dict().items()}
+        return state | {"scaler/scale": self.scaler.scale, "scaler/good_steps": self.scaler.good_steps}
+
+    def load_state(self, state: dict[str, Tensor]) -> None:
+        self._model.load_state_dict(section(state, "model"))
+        self.optimizers.load_state(section(state, "optimizer"))
+        if self.scaler.enabled:
+            self.scaler.scale.copy_(state["scaler/scale"])
+            self.scaler.good_steps.copy_(state["scaler/good_steps"])
+
+
+def section(state: dict[str, Tensor], name: str) -> dict[str, Tensor]:
+    return {key.removeprefix(f"{name}/"): value for key, value in state.items() if key.startswith(f"{name}/")}
