@@ -1,0 +1,1 @@
+"""The `sproutlm` command, one file a subcommand."""

@@ -1,0 +1,150 @@
+"""The held-out questions, gathered once, and a model's scores on them."""
+
+import filecmp
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from sproutlm.data.examples import Example
+from sproutlm.data.tokenizer import Tokenizer
+from sproutlm.data.tokens import Ids
+from sproutlm.errors import UserError
+from sproutlm.evaluate.choices import read_choices
+from sproutlm.evaluate.score import Score, mean_score
+from sproutlm.evaluate.settings import EvalSettings
+from sproutlm.generate.engine import Completion, Engine
+from sproutlm.generate.sampling import Sampling
+from sproutlm.model.folder import load_model
+from sproutlm.model.hardware import for_inference
+from sproutlm.model.logprobs import token_log_probs
+from sproutlm.model.transformer import Transformer
+from sproutlm.objectives.dataset import Form, Row, own_dataset
+from sproutlm.objectives.dpo import Pairs
+from sproutlm.objectives.dpo_settings import DpoSettings
+from sproutlm.objectives.grpo_settings import GrpoSettings
+from sproutlm.objectives.packing import pack
+from sproutlm.objectives.post_settings import PostSettings
+from sproutlm.objectives.pretrain import score_text
+from sproutlm.objectives.prompts import Prompts, roll_out
+from sproutlm.objectives.sft import Dialogues, answer_loss
+from sproutlm.tasks.catalog import TASKS
+from sproutlm.tasks.repetition import repeated_share
+from sproutlm.train.world import World
+
+SHOWN_PER_KIND = 2
+
+
+@dataclass
+class Result:
+    scores: dict[str, Score] = field(default_factory=dict)
+    answers: dict[str, Completion] = field(default_factory=dict)  # by the prompt's text
+
+
+class Suite:
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        val_tokens: Ids,
+        corpus_folder: Path,
+        context: int,
+        settings: EvalSettings,
+        stages: tuple[PostSettings, DpoSettings, GrpoSettings],
+        seed: int,
+    ) -> None:
+        self._tokenizer, self._val_tokens, self._context = tokenizer, val_tokens, context
+        self._settings, self._seed = settings, seed
+        sft, dpo, grpo = stages
+        self._tasks = {str(name): TASKS[name](corpus_folder) for name in settings.tasks}
+        prompts, pairs = Prompts(tokenizer, grpo), Pairs(tokenizer)
+
+        self._dialogues = self._own(Dialogues(tokenizer), sft)
+        self._prompts = {"reward": self._own(prompts, grpo)} if grpo.enabled and grpo.path else {}
+        self._prompts |= {name: self._built_in(prompts, name) for name in self._tasks}
+        taught = [name for name, share in dpo.tasks.items() if share.weight and name in self._tasks]
+        self._pairs = (
+            self._own(pairs, dpo)
+            or [pair for name in taught for pair in self._built_in(pairs, name)]
+            or [pair for name in self._tasks for pair in self._built_in(pairs, name)]
+        )
+        self._choices = self._read_choices(settings.choices_path) if settings.choices_path else []
+
+    def run_all(self, folders: Sequence[Path], device: torch.device) -> dict[str, Result]:
+        """Results by folder name. A model that a stage passed through is not scored twice."""
+        results: dict[str, Result] = {}
+        for previous, folder in zip([None, *folders], folders, strict=False):
+            if previous and filecmp.cmp(previous / "model.safetensors", folder / "model.safetensors", shallow=False):
+                results[folder.name] = results[previous.name]
+            else:
+                results[folder.name] = self.run(for_inference(load_model(folder).model, device))
+        return results
+
+    @torch.no_grad()
+    def run(self, model: Transformer) -> Result:
+        result, settings, world = Result(), self._settings, World(model.device)
+        text = score_text(model, self._tokenizer, self._val_tokens, settings.val_tokens, world)
+        result.scores["bits_per_byte"] = Score(text["bits_per_byte"])
+        result.scores["perplexity"] = Score(math.exp(min(text["val_loss"], 100)))
+        if self._dialogues:
+            result.scores["answer_loss"] = Score(answer_loss(model, self._dialogues, settings.batch_size, world))
+        if self._pairs:
+            result.scores["preference_accuracy"] = self._first_wins(model, self._pairs, per_token=True)
+        if self._choices:
+            result.scores["choice_accuracy"] = self._first_wins(model, self._choices, per_token=False)
+        self._answer_prompts(Engine(model, self._tokenizer), result)
+        return result
+
+    def _answer_prompts(self, engine: Engine, result: Result) -> None:
+        settings = self._settings
+        greedy, warm = Sampling(settings.max_new_tokens, 0), Sampling(settings.max_new_tokens, settings.temperature)
+        shown = [dialogue[0].prompt for dialogue in self._dialogues[:SHOWN_PER_KIND]]
+        well_formed: list[bool] = []
+        for name, prompts in self._prompts.items():
+            if prompts:
+                answers, rewards = roll_out(engine, prompts, greedy, self._seed)
+                result.scores[name] = mean_score(rewards)
+                result.scores[f"{name}_sampled"] = mean_score(roll_out(engine, prompts, warm, self._seed)[1])
+                shown += [prompt.ids for prompt in prompts[:SHOWN_PER_KIND]]
+                if task := self._tasks.get(name):
+                    well_formed += [answer.finished and task.is_well_formed(answer.text) for answer in answers]
+        if well_formed:
+            result.scores["well_formed"] = mean_score(well_formed)
+        result.answers = dict(zip(map(self._tokenizer.decode, shown), engine.generate(shown, greedy), strict=True))
+
+        starts = [[self._tokenizer.separator_id]] * min(settings.examples, 32)
+        texts = engine.generate(starts, warm, self._seed)
+        result.scores["repetition"] = mean_score([repeated_share(each.text, 2) for each in texts])
+
+    def _first_wins(self, model: Transformer, items: Sequence[Sequence[Example]], per_token: bool) -> Score:
+        """The share of items whose first text is strictly the likeliest."""
+        wins = []
+        for part in World(model.device).micro_batches(items, self._settings.batch_size):
+            examples = [example for item in part for example in item]
+            batch = pack(examples).to(model.device)
+            totals = batch.sum_by_example(token_log_probs(model, batch), len(examples)).cpu()
+            if per_token:
+                totals /= torch.tensor([sum(example.is_target) for example in examples])
+            wins += [bool(row[0] > row[1:].max()) for row in totals.split([len(item) for item in part])]
+        return mean_score(wins)
+
+    def _own(self, form: Form[Row], stage: PostSettings) -> list[Row]:
+        if not (stage.enabled and stage.path):
+            return []
+        return own_dataset(form, stage.path, stage.val_fraction, self._context).held_out[: self._settings.examples]
+
+    def _built_in(self, form: Form[Row], name: str) -> list[Row]:
+        task = self._tasks[name]
+        rows = (form.derive(task, problem) for problem in task.problems("test")[: self._settings.examples])
+        return [row for row in rows if row is not None and form.context(row) <= self._context]
+
+    def _read_choices(self, path: Path) -> list[list[Example]]:
+        items = read_choices(path, self._tokenizer)
+        needed = [max(example.context for example in item) for item in items]
+        fitting = [item for item, size in zip(items, needed, strict=True) if size <= self._context]
+        if 2 * len(fitting) < len(items):
+            raise UserError(f"most rows of {path} are longer than model.block_size; all fit in {max(needed):,} tokens.")
+        if len(fitting) < len(items):
+            print(f"Left out {len(items) - len(fitting):,} row(s) of {path} longer than model.block_size.")
+        return fitting

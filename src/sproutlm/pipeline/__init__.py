@@ -1,0 +1,1 @@
+"""Params, presets and the stage guard: the only code that knows DVC exists."""

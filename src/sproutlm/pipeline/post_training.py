@@ -1,0 +1,58 @@
+"""What the sft, dpo and grpo stages do around their objective."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from sproutlm.data.tokenizer import Tokenizer
+from sproutlm.data.tokens import open_token_files
+from sproutlm.model.card import StageRecord
+from sproutlm.model.folder import load_model
+from sproutlm.objectives.dataset import Form, Row, load_dataset
+from sproutlm.objectives.post import PostObjective, S
+from sproutlm.objectives.post_settings import PostSettings
+from sproutlm.objectives.replay import Replay
+from sproutlm.pipeline.training import Training
+
+CORPUS, TOKENS = Path("data/corpus"), Path("data/tokens")
+_DROPPED = {
+    "too_long": "longer than model.block_size",
+    "no_difference": "whose chosen and rejected answers are the same",
+}
+
+
+def post_train(
+    training: Training,
+    start: Path,
+    settings: S,
+    form: Callable[[Tokenizer], Form[Row]],
+    kind: type[PostObjective[Row, S]],
+) -> None:
+    saved, world = load_model(start), training.world
+    if reason := _reason_to_skip(training.stage.name, settings, saved.history):
+        return training.pass_through(saved, reason)
+    dataset = load_dataset(form(saved.tokenizer), settings, CORPUS, saved.model.config.block_size)
+    for cause, count in dataset.dropped.items():
+        if count:
+            world.say(f"Left out {count:,} row(s) {_DROPPED[cause]}.")
+    if not dataset:
+        return training.pass_through(saved, f"there is nothing to learn from {dataset.description}")
+
+    model = training.place(saved.model, settings)
+    extras = []
+    if settings.replay_windows:
+        extras.append(Replay(model, open_token_files(TOKENS, saved.tokenizer).train, settings, world, training.seed))
+    objective = kind(model, saved.tokenizer, dataset, settings, world, training.seed)
+    counts = {f"rows_{cause}": count for cause, count in dataset.dropped.items() if count}
+    training.train(
+        saved, objective, settings, "own" if settings.path else "built-in", dataset.description, extras, counts
+    )
+
+
+def _reason_to_skip(stage: str, settings: PostSettings, history: list[StageRecord]) -> str | None:
+    origins = {record["origin"] for record in history}
+    if not settings.enabled:
+        return f"{stage}.enabled is false"
+    if settings.path is None and origins & {"own", "pretrained"}:
+        model = "has learned from your data" if "own" in origins else "came pretrained"
+        return f"{stage}.path is not set, and the built-in tasks would spoil a model that {model}"
+    return None

@@ -1,0 +1,27 @@
+"""Learn a tokenizer from the training text, or take the pretrained model's: models/tokenizer."""
+
+from pathlib import Path
+
+from sproutlm.data.settings import TokenizerSettings
+from sproutlm.data.tokenizer import Tokenizer
+from sproutlm.data.vocabulary import learn_tokenizer
+from sproutlm.model.pretrained import pretrained_folder
+from sproutlm.pipeline.stage import Stage, run_stage
+from sproutlm.settings import NO_PATH
+
+
+def main(stage: Stage) -> None:
+    init_path = Path(stage.param("model.init_path"))
+    folder = pretrained_folder(
+        stage.param("model.init_from"), None if init_path == NO_PATH else init_path, with_weights=False
+    )
+    if folder:
+        tokenizer = Tokenizer.load(folder)
+    else:
+        tokenizer = learn_tokenizer(stage.settings("tokenizer", TokenizerSettings), Path("data/corpus"))
+    tokenizer.save(Path("models/tokenizer"))
+    print(f"{'Took the pretrained' if folder else 'Learned a'} tokenizer of {tokenizer.vocab_size:,} tokens.")
+
+
+if __name__ == "__main__":
+    run_stage("train_bpe", main)
