@@ -140,7 +140,7 @@ def _turns(record: Record, name: str, role: str) -> Conversation:
 
 def _split_common_start(record: Record, chosen: str, rejected: str) -> Preference:
     """An implicit prompt is the whole words that both texts start with."""
-    shared = commonprefix([chosen, rejected])
+    shared = commonprefix([chosen, rejected])  # noqa: RUF071
     end = max(shared.rfind(" "), shared.rfind("\n"))
     if end <= 0:
         raise record.error("there is no prompt column, and chosen and rejected do not start with the same words.")

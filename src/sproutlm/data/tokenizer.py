@@ -81,7 +81,7 @@ class Tokenizer:
     @cached_property
     def end_of_turn_id(self) -> int:
         """The marker that the chat template puts after an answer."""
-        rendered = self._render([{"role": "user", "content": "?"}, {"role": "assistant", "content": _BREAK}], False)
+        rendered = self.render([{"role": "user", "content": "?"}, {"role": "assistant", "content": _BREAK}], False)
         marker = self._marker_pattern.search(rendered.rpartition(_BREAK)[2])
         return self.markers[marker[0]] if marker else self.eos_id
 
@@ -104,7 +104,7 @@ class Tokenizer:
             return self._marker_pattern.sub(lambda marker: marker[0][0] + _BREAK + marker[0][1:], content)
 
         # Markers inside messages are broken in two and the halves encoded apart, so that they stay text.
-        rendered = self._render([{"role": turn["role"], "content": broken(turn["content"])} for turn in messages], True)
+        rendered = self.render([{"role": turn["role"], "content": broken(turn["content"])} for turn in messages], True)
         return [index for part in rendered.split(_BREAK) for index in self._encode(self._marker_backend, part)]
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -121,7 +121,7 @@ class Tokenizer:
             )
         return ids
 
-    def _render(self, messages: Sequence[Message], add_generation_prompt: bool) -> str:
+    def render(self, messages: Sequence[Message], add_generation_prompt: bool) -> str:
         try:
             return self._template.render(
                 messages=messages, add_generation_prompt=add_generation_prompt, **self.named_tokens

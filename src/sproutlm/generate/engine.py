@@ -60,15 +60,22 @@ class Engine:
                 completions.append(self._completion(row[row != _NO_TOKEN].tolist()))
         return completions
 
-    def stream(self, prompt: list[int], sampling: Sampling, seed: int = 0) -> Iterator[str | Completion]:
-        """Pieces of text, each of whole characters, and last the Completion that they add up to."""
-        decoder, ids, sent = DecodeStream(skip_special_tokens=True), [], 0
+    def stream(
+        self, prompt: list[int], sampling: Sampling, seed: int = 0, stops: Sequence[str] = ()
+    ) -> Iterator[str | Completion]:
+        """Pieces of whole characters, up to the first of `stops`, and last the Completion that they add up to."""
+        decoder, ids, text, sent = DecodeStream(skip_special_tokens=True), [], "", 0
+        held_back = max(map(len, stops), default=1) - 1  # it could be the start of a stop
         for (token,) in self._steps([prompt], sampling, mix(seed, 0), np.array([sampling.max_new_tokens])):
             ids.append(int(token))
-            if piece := decoder.step(self.tokenizer.backend, ids[-1]):
-                sent += len(piece)
-                yield piece
-        completion = self._completion(ids)
+            text += decoder.step(self.tokenizer.backend, ids[-1]) or ""
+            if found := [index for stop in stops if (index := text.find(stop, sent)) >= 0]:
+                completion = Completion(ids, text[: min(found)], finished=True)
+                break
+            if len(text) - held_back > sent:
+                yield text[sent : (sent := len(text) - held_back)]
+        else:
+            completion = self._completion(ids)
         if rest := completion.text[sent:]:
             yield rest
         yield completion

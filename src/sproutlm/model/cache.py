@@ -15,7 +15,7 @@ class LayerCache(NamedTuple):
 
     def extend(self, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
         slots = self.positions[:, None, :, None].expand_as(k)
-        return self.keys.scatter_(2, slots, k), self.values.scatter_(2, slots, v)
+        return self.keys.scatter_(2, slots, k.to(self.keys.dtype)), self.values.scatter_(2, slots, v.to(self.keys.dtype))
 
 
 class KVCache:
@@ -24,6 +24,8 @@ class KVCache:
 
     @classmethod
     def empty(cls, config: ModelConfig, rows: int, slots: int, dtype: torch.dtype, device: torch.device) -> "KVCache":
+        if device.type == "cpu":  # where attention for one query is several times faster in fp32
+            dtype = torch.float32
         # Zeros, because a masked slot that held NaN would still poison the sum.
         shape = (config.n_layer, 2, rows, config.n_kv_head, slots, config.head_dim)
         return cls(torch.zeros(shape, dtype=dtype, device=device))

@@ -28,8 +28,10 @@ def choose_device(wanted: str, local_rank: int = 0) -> torch.device:
 
 
 def choose_precision(wanted: str, device: torch.device) -> str:
-    if wanted != "auto":
+    if wanted in DTYPES:
         return wanted
+    if wanted != "auto":
+        raise UserError(f"there is no precision {wanted!r}; allowed: auto, {', '.join(DTYPES)}.")
     if device.type == "cuda":  # not is_bf16_supported(), which counts a T4's slow emulation
         capability = torch.cuda.get_device_capability(device)
         return "bf16" if capability >= (8, 0) else "fp16" if capability >= (7, 0) else "fp32"

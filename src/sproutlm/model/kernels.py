@@ -43,7 +43,9 @@ def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
 
 def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
     """Attention over (B, H, T, D). `mask` is added to the scores; None is causal."""
-    if q.shape[2] > 1 and attention_kind(q.device, q.dtype, k.shape[2]) == "matmul":
+    if mask is not None and k.dtype != q.dtype:  # a CPU's cache
+        return attend(q.float(), k, v, mask.float(), dropout).to(q.dtype)
+    if attention_kind(q.device, q.dtype, k.shape[2]) == "matmul":
         return F.dropout(attention_weights(q, k, mask), dropout) @ _for_each_head(v, q.shape[1])
     if not q.is_cuda:
         return F.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal=mask is None, enable_gqa=True)

@@ -68,7 +68,8 @@ class Attention(nn.Module):
     def forward(self, x: Tensor, rotation: Rotation | None, mask: Tensor | None, cache: LayerCache | None) -> Tensor:
         q, k, v = self.project(x, rotation)
         if cache is not None:
-            k, v = cache.extend(k, v)
+            stored = cache.extend(k, v)
+            k, v = (k, v) if mask is None else stored  # with no mask, these are the first tokens
         y = attend(q, k, v, mask, self.dropout if self.training else 0.0)
         return self.out(y.transpose(1, 2).flatten(2))
 

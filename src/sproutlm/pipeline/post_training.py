@@ -29,13 +29,15 @@ def post_train(
 ) -> None:
     saved, world = load_model(start), training.world
     if reason := _reason_to_skip(training.stage.name, settings, saved.history):
-        return training.pass_through(saved, reason)
+        training.pass_through(saved, reason)
+        return
     dataset = load_dataset(form(saved.tokenizer), settings, CORPUS, saved.model.config.block_size)
     for cause, count in dataset.dropped.items():
         if count:
             world.say(f"Left out {count:,} row(s) {_DROPPED[cause]}.")
     if not dataset:
-        return training.pass_through(saved, f"there is nothing to learn from {dataset.description}")
+        training.pass_through(saved, f"there is nothing to learn from {dataset.description}")
+        return
 
     model = training.place(saved.model, settings)
     extras = []

@@ -11,51 +11,10 @@ WORDS_ASKED = 3
 MIN_WORDS, MAX_WORDS, MIN_SENTENCES = 50, 170, 5
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|(?<=[.?!][\"\u201d])\s+")
 _LITTLE_WORDS = frozenset(
-    [
-        "a",
-        "an",
-        "the",
-        "and",
-        "but",
-        "or",
-        "so",
-        "to",
-        "of",
-        "in",
-        "on",
-        "at",
-        "for",
-        "with",
-        "from",
-        "was",
-        "were",
-        "is",
-        "are",
-        "had",
-        "has",
-        "he",
-        "she",
-        "it",
-        "they",
-        "you",
-        "i",
-        "we",
-        "his",
-        "her",
-        "their",
-        "that",
-        "this",
-        "there",
-        "then",
-        "them",
-        "when",
-        "what",
-        "said",
-        "very",
-        "once",
-        "upon",
-        "time",
-    ]
+    words_of(
+        "a an the and but or so to of in on at for with from was were is are had has he she it they you i we his her "
+        "their that this there then them when what said very once upon time"
+    )
 )
 
 

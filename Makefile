@@ -1,0 +1,32 @@
+PYTHON ?= python3
+# DVC runs each stage with the `python` on PATH.
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: run install test
+
+run: install
+	.venv/bin/dvc repro
+
+install: .venv/.installed
+
+test: .venv/.installed-dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
+	.venv/bin/python -m pytest
+
+.venv/.created:
+	$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('sproutlm needs Python 3.11 or later: make PYTHON=python3.11')"
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --upgrade pip
+	touch $@
+
+.venv/.installed: .venv/.created pyproject.toml constraints.txt
+	@echo "Installing into .venv, which takes a few minutes the first time."
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/.installed-dev: .venv/.created pyproject.toml constraints.txt
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@ .venv/.installed

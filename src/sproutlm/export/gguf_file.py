@@ -1,0 +1,129 @@
+"""Write a model as GGUF, for llama.cpp and Ollama. llama.cpp's own converter refuses tokenizers it has not met."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import gguf
+from torch import Tensor
+
+from sproutlm.data.tokenizer import Tokenizer
+from sproutlm.data.vocabulary import SPLIT_PATTERN
+from sproutlm.errors import UserError
+from sproutlm.model.config import ModelConfig
+from sproutlm.model.folder import SavedModel, stock_weights
+from sproutlm.model.stock import OWN_TYPE, model_type
+
+_ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen3": gguf.MODEL_ARCH.QWEN3, "gpt2": gguf.MODEL_ARCH.GPT2}
+_TYPES = {
+    "f32": (gguf.GGMLQuantizationType.F32, gguf.LlamaFileType.ALL_F32),
+    "f16": (gguf.GGMLQuantizationType.F16, gguf.LlamaFileType.MOSTLY_F16),
+    "q8_0": (gguf.GGMLQuantizationType.Q8_0, gguf.LlamaFileType.MOSTLY_Q8_0),
+}
+# llama.cpp does not read splitting rules from the file. It knows them by name.
+_SPLITTERS = {("Split", "ByteLevel"): "qwen2", ("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
+_Q8_BLOCK = 32
+
+
+def write_gguf(saved: SavedModel, file: Path, weight_type: str) -> None:
+    config, kind = saved.model.config, model_type(saved.model.config)
+    _refuse_unless_it_fits(config, weight_type)
+    draft = file.with_name(f".{file.name}.partial")
+    writer = gguf.GGUFWriter(draft, kind)
+    writer.add_name(file.stem)
+    writer.add_file_type(_TYPES[weight_type][1])
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    _add_shape(writer, config, kind)
+    _add_tokenizer(writer, saved.tokenizer, config.vocab_size)
+
+    names = gguf.get_tensor_name_map(_ARCHITECTURES[kind], config.n_layer)
+    for name, weight in stock_weights(saved.model).items():
+        stays_exact = weight.dim() == 1 or ".wpe." in name
+        stored = gguf.GGMLQuantizationType.F32 if stays_exact else _TYPES[weight_type][0]
+        data = gguf.quantize(_in_gguf_layout(name, weight, config, kind).contiguous().numpy(), stored)
+        writer.add_tensor(str(names.get_name(name, try_suffixes=(".weight", ".bias"))), data, raw_dtype=stored)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _refuse_unless_it_fits(config: ModelConfig, weight_type: str) -> None:
+    kind = model_type(config)
+    if kind == OWN_TYPE:
+        llama = {"pos_encoding": "rope", "norm": "rmsnorm", "mlp": "swiglu"}
+        gpt2 = {"pos_encoding": "learned", "norm": "layernorm", "mlp": "gelu", "qk_norm": False, "n_kv_head": config.n_head}
+        changes = [
+            [f"model.{key}: {str(value).lower()}" for key, value in stock.items() if getattr(config, key) != value]
+            for stock in (llama, gpt2)
+        ]
+        raise UserError(f"GGUF has no architecture with this model's options. Train it with {', '.join(min(changes, key=len))}.")
+    if kind == "qwen3" and config.attention_bias:
+        raise UserError("llama.cpp's Qwen3 has no attention biases, and this model has attention_bias: true.")
+    for key in ("n_embd", "mlp_width"):
+        if weight_type == "q8_0" and getattr(config, key) % _Q8_BLOCK:
+            raise UserError(f"q8_0 needs model.{key} = {getattr(config, key)} to be a multiple of {_Q8_BLOCK}. Use --type f16.")
+
+
+def _add_shape(writer: gguf.GGUFWriter, config: ModelConfig, kind: str) -> None:
+    writer.add_context_length(config.max_positions)
+    writer.add_block_count(config.n_layer)
+    writer.add_embedding_length(config.n_embd)
+    writer.add_feed_forward_length(config.mlp_width)
+    writer.add_head_count(config.n_head)
+    if kind == "gpt2":
+        writer.add_layer_norm_eps(config.norm_eps)
+        return
+    writer.add_head_count_kv(config.n_kv_head)
+    writer.add_key_length(config.head_dim)
+    writer.add_value_length(config.head_dim)
+    writer.add_rope_dimension_count(config.head_dim)
+    writer.add_rope_freq_base(config.rope_theta)
+    writer.add_layer_norm_rms_eps(config.norm_eps)
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter, tokenizer: Tokenizer, rows: int) -> None:
+    definition = json.loads(tokenizer.definition)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(_splitter_name(tokenizer, definition))
+    added = tokenizer.backend.get_added_tokens_decoder()
+
+    def token_type(index: int) -> gguf.TokenType:
+        if index in added:
+            return gguf.TokenType.CONTROL if added[index].special else gguf.TokenType.USER_DEFINED
+        return gguf.TokenType.NORMAL if index < tokenizer.vocab_size else gguf.TokenType.UNUSED
+
+    writer.add_token_list([tokenizer.backend.id_to_token(index) or f"[PAD{index}]" for index in range(rows)])
+    writer.add_token_types([token_type(index) for index in range(rows)])
+    writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in definition["model"]["merges"]])
+    start = tokenizer.backend.encode("").ids
+    writer.add_bos_token_id(start[0] if start else tokenizer.separator_id)
+    writer.add_add_bos_token(bool(start))
+    writer.add_eos_token_id(tokenizer.eos_id)
+    writer.add_eot_token_id(tokenizer.end_of_turn_id)
+    writer.add_chat_template(tokenizer.chat_template)
+
+
+def _splitter_name(tokenizer: Tokenizer, definition: dict[str, Any]) -> str:
+    if tokenizer.is_by_character:
+        raise UserError("GGUF cannot hold a character tokenizer. Train the model with tokenizer.kind: bpe.")
+    splitter = definition["pre_tokenizer"] or {}
+    steps = splitter.get("pretokenizers", [splitter])
+    name = _SPLITTERS.get(tuple(step.get("type") for step in steps))
+    is_other_pattern = name == "qwen2" and steps[0]["pattern"] != {"Regex": SPLIT_PATTERN}
+    if name is None or is_other_pattern or steps[-1]["add_prefix_space"]:
+        raise UserError("export knows the splitting rules of sproutlm, Qwen, GPT-2 and SmolLM, and not this tokenizer's. Use llama.cpp's convert_hf_to_gguf.py on the folder.")
+    return name
+
+
+def _in_gguf_layout(name: str, weight: Tensor, config: ModelConfig, kind: str) -> Tensor:
+    if kind == "gpt2" and ".c_" in name and weight.dim() == 2:
+        return weight.T
+    if kind == "llama" and (".q_proj." in name or ".k_proj." in name):  # its RoPE pairs neighbours; qwen3's does not
+        return weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+    return weight
