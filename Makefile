@@ -2,7 +2,7 @@ PYTHON ?= python3
 # DVC runs each stage with the `python` on PATH.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run install test
+.PHONY: run install test benchmark gpu
 
 run: install
 	.venv/bin/dvc repro
@@ -15,6 +15,14 @@ test: .venv/.installed-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports --no-cache
 	.venv/bin/python -m pytest
+
+benchmark: .venv/.installed-dev
+	.venv/bin/python -m benchmarks
+
+gpu: .venv/.installed-dev
+	.venv/bin/python -c "import sys, torch; torch.accelerator.is_available() or sys.exit('torch finds no GPU here')"
+	.venv/bin/python -m pytest tests/test_gpu.py
+	.venv/bin/python -m benchmarks training post-training generation --quick
 
 .venv/.created:
 	$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('sproutlm needs Python 3.11 or later: make PYTHON=python3.11')"

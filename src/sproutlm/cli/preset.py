@@ -14,7 +14,9 @@ def preset(name: Annotated[str | None, Argument(help="A file in presets/; none l
     from sproutlm.pipeline.presets import apply_preset, preset_names
 
     if not Path("presets", "default.yaml").exists():
-        raise UserError("this is no sproutlm project: run the command beside params.yaml, or `sproutlm init DIR` first.")
+        raise UserError(
+            "this is no sproutlm project: run the command beside params.yaml, or `sproutlm init DIR` first."
+        )
     if name is None:
         for each in preset_names(Path()):
             summary = Path("presets", f"{each}.yaml").read_text(encoding="utf-8").partition("\n")[0]

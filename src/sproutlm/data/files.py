@@ -18,7 +18,7 @@ from sproutlm.errors import UserError
 
 TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".text", ".rst", "")
 RECORD_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # the first that fits; ranking them misreads some valid UTF-8
 MAX_EXPANSION, FREE_EXPANSION = 200, 2**26  # an archive may grow 200-fold, plus 64 MB
 _HEAD_BYTES = 2**20
 
@@ -52,7 +52,7 @@ class File:
             stream.seek(0)
             if len(head) == _HEAD_BYTES:  # end on a whole character; steps of four keep UTF-16 and -32 aligned
                 head = head[: next((end for end in range(len(head), 0, -4) if head[end - 1] < 0x80), 0)]
-            match = from_bytes(head, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+            match = next((fit for name in ENCODINGS for fit in from_bytes(head, cp_isolation=[name])), None)
             if match is None or "\0" in str(match):
                 raise UserError(f"{self.name} is binary, or text in an unknown encoding. Save it as UTF-8 text.")
             try:

@@ -39,7 +39,7 @@ class Tokenizer:
         self.vocab_size: int = self.backend.get_vocab_size()
         added = self.backend.get_added_tokens_decoder()
         self.markers: dict[str, int] = {token.content: index for index, token in added.items() if token.special}
-        self.eos_id: int = self.backend.token_to_id(named_tokens["eos_token"])
+        self.eos_id = {token.content: index for index, token in added.items()}[named_tokens["eos_token"]]
         self.separator_id = self.markers.get(END_OF_TEXT, self.eos_id)
         self.unknown_id = self.markers.get(named_tokens.get("unk_token", "")) if self.is_by_character else None
 

@@ -57,17 +57,26 @@ def _refuse_unless_it_fits(config: ModelConfig, weight_type: str) -> None:
     kind = model_type(config)
     if kind == OWN_TYPE:
         llama = {"pos_encoding": "rope", "norm": "rmsnorm", "mlp": "swiglu"}
-        gpt2 = {"pos_encoding": "learned", "norm": "layernorm", "mlp": "gelu", "qk_norm": False, "n_kv_head": config.n_head}
+        gpt2 = {
+            "pos_encoding": "learned",
+            "norm": "layernorm",
+            "mlp": "gelu",
+            "qk_norm": False,
+            "n_kv_head": config.n_head,
+        }
         changes = [
             [f"model.{key}: {str(value).lower()}" for key, value in stock.items() if getattr(config, key) != value]
             for stock in (llama, gpt2)
         ]
-        raise UserError(f"GGUF has no architecture with this model's options. Train it with {', '.join(min(changes, key=len))}.")
+        fewest: list[str] = min(changes, key=len)
+        raise UserError(f"GGUF has no architecture with this model's options. Train it with {', '.join(fewest)}.")
     if kind == "qwen3" and config.attention_bias:
         raise UserError("llama.cpp's Qwen3 has no attention biases, and this model has attention_bias: true.")
     for key in ("n_embd", "mlp_width"):
         if weight_type == "q8_0" and getattr(config, key) % _Q8_BLOCK:
-            raise UserError(f"q8_0 needs model.{key} = {getattr(config, key)} to be a multiple of {_Q8_BLOCK}. Use --type f16.")
+            raise UserError(
+                f"q8_0 needs model.{key} = {getattr(config, key)} to be a multiple of {_Q8_BLOCK}. Use --type f16."
+            )
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: ModelConfig, kind: str) -> None:
@@ -100,7 +109,9 @@ def _add_tokenizer(writer: gguf.GGUFWriter, tokenizer: Tokenizer, rows: int) -> 
 
     writer.add_token_list([tokenizer.backend.id_to_token(index) or f"[PAD{index}]" for index in range(rows)])
     writer.add_token_types([token_type(index) for index in range(rows)])
-    writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in definition["model"]["merges"]])
+    writer.add_token_merges(
+        [merge if isinstance(merge, str) else " ".join(merge) for merge in definition["model"]["merges"]]
+    )
     start = tokenizer.backend.encode("").ids
     writer.add_bos_token_id(start[0] if start else tokenizer.separator_id)
     writer.add_add_bos_token(bool(start))
@@ -117,7 +128,10 @@ def _splitter_name(tokenizer: Tokenizer, definition: dict[str, Any]) -> str:
     name = _SPLITTERS.get(tuple(step.get("type") for step in steps))
     is_other_pattern = name == "qwen2" and steps[0]["pattern"] != {"Regex": SPLIT_PATTERN}
     if name is None or is_other_pattern or steps[-1]["add_prefix_space"]:
-        raise UserError("export knows the splitting rules of sproutlm, Qwen, GPT-2 and SmolLM, and not this tokenizer's. Use llama.cpp's convert_hf_to_gguf.py on the folder.")
+        raise UserError(
+            "export knows the splitting rules of sproutlm, Qwen, GPT-2 and SmolLM, and not this tokenizer's. "
+            "Use llama.cpp's convert_hf_to_gguf.py on the folder."
+        )
     return name
 
 

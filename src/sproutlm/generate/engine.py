@@ -102,7 +102,9 @@ class Engine:
             if step == 0 or lengths.max() > limit:
                 # A row that has outgrown the context drops its oldest half and is read again.
                 lengths = np.where(lengths > limit, limit // 2, lengths)
-                texts = [prompts[row] + [max(int(tokens[row]), 0) for tokens in written[-limit:]] for row in rows]
+                texts = [
+                    prompts[row] + [max(int(tokens[row]), 0) for tokens in written[-limit:]] for row in rows.tolist()
+                ]
                 visible = [tuple(text[-length:]) for text, length in zip(texts, lengths, strict=True)]
                 logits, cache = self._prefill(visible, sampling.max_new_tokens - step)
                 picked = pick_tokens(logits, noise.to(device), sampling).cpu().numpy()

@@ -15,7 +15,9 @@ class LayerCache(NamedTuple):
 
     def extend(self, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
         slots = self.positions[:, None, :, None].expand_as(k)
-        return self.keys.scatter_(2, slots, k.to(self.keys.dtype)), self.values.scatter_(2, slots, v.to(self.keys.dtype))
+        return self.keys.scatter_(2, slots, k.to(self.keys.dtype)), self.values.scatter_(
+            2, slots, v.to(self.keys.dtype)
+        )
 
 
 class KVCache:

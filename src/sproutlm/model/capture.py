@@ -16,6 +16,9 @@ class CudaGraphs:
     def __init__(self) -> None:
         self._stream, self._pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
 
+    def upload(self, source: Tensor, target: Tensor) -> None:
+        target.copy_(source.contiguous().pin_memory(), non_blocking=True)  # so that the host runs ahead of the GPU
+
     def warm_up(self, work: Callable[[], Outputs]) -> Outputs:
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
@@ -56,7 +59,7 @@ class Captured:
 
         fixed = self._inputs[shapes]
         for name, tensor in inputs.items():
-            fixed[name].copy_(tensor, non_blocking=True)
+            self._graphs.upload(tensor, fixed[name])
         if shapes not in self._recordings:
             self._recordings[shapes] = self._graphs.record(lambda: self._function(**fixed))
         replay, outputs = self._recordings[shapes]

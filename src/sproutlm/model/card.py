@@ -16,7 +16,7 @@ class StageRecord(TypedDict):
     data: str
     settings: dict[str, Any]
     scores: dict[str, float]
-    samples: list[tuple[int, str]]
+    samples: dict[str, str]  # by step
 
 
 def model_card(config: ModelConfig, parameters: int, history: list[StageRecord]) -> str:

@@ -1,6 +1,7 @@
 """The transformer's operations, each in the form that is fastest on the device at hand."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 import torch.nn.functional as F
@@ -47,13 +48,17 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float)
         return attend(q.float(), k, v, mask.float(), dropout).to(q.dtype)
     if attention_kind(q.device, q.dtype, k.shape[2]) == "matmul":
         return F.dropout(attention_weights(q, k, mask), dropout) @ _for_each_head(v, q.shape[1])
-    if not q.is_cuda:
-        return F.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal=mask is None, enable_gqa=True)
-    # The memory-efficient kernel, the only fused one on a T4, does not take grouped heads.
-    k, v = _for_each_head(k, q.shape[1]), _for_each_head(v, q.shape[1])
-    # cuDNN plans anew for each shape, which pays only on the fixed windows of pretraining.
-    with sdpa_kernel(_CUDA_BACKENDS if mask is None and q.requires_grad else _CUDA_BACKENDS[1:], set_priority=True):
-        return F.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal=mask is None)
+    if q.device.type != "cpu":  # the memory-efficient kernel, the only fused one on a T4, takes no grouped heads
+        k, v = _for_each_head(k, q.shape[1]), _for_each_head(v, q.shape[1])
+    grouped = k.shape[1] != q.shape[1]
+    return F.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal=mask is None, enable_gqa=grouped)
+
+
+def attention_backends(device: torch.device, has_fixed_shape: bool) -> AbstractContextManager[object]:
+    """cuDNN's attention is the fastest on CUDA, but it plans anew for every shape."""
+    if device.type != "cuda":
+        return nullcontext()
+    return sdpa_kernel(_CUDA_BACKENDS if has_fixed_shape else _CUDA_BACKENDS[1:], set_priority=True)
 
 
 def _for_each_head(x: Tensor, heads: int) -> Tensor:

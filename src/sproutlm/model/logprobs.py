@@ -56,7 +56,7 @@ Kernel = Callable[[Tensor, Tensor, int, float], tuple[Tensor, Tensor]]
 
 @cache
 def _compiled_kernel() -> Kernel:
-    return torch.compile(_score_chunk, fullgraph=True)
+    return torch.compile(_score_chunk)
 
 
 def _kernel(model: Transformer) -> Kernel:

@@ -22,5 +22,5 @@ def starting_model(settings: ModelSettings, tokenizer: Tokenizer, seed: int) -> 
         raise UserError(f"{name} has changed its tokenizer since train_bpe ran. Run `dvc repro --force train_bpe`.")
     if settings.block_size > (most := saved.model.config.max_positions):
         raise UserError(f"model.block_size = {settings.block_size}: {name} allows at most {most}.")
-    saved.history.append(StageRecord(stage="base", origin="pretrained", data=name, settings={}, scores={}, samples=[]))
+    saved.history.append(StageRecord(stage="base", origin="pretrained", data=name, settings={}, scores={}, samples={}))
     return saved

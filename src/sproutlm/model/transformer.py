@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from sproutlm.model.cache import KVCache, LayerCache
 from sproutlm.model.config import ModelConfig
-from sproutlm.model.kernels import attend, rms_norm, rotate, swiglu
+from sproutlm.model.kernels import attend, attention_backends, rms_norm, rotate, swiglu
 
 Rotation = tuple[Tensor, Tensor]  # RoPE's cosines and sines, (B or 1, T, 1, D / 2)
 
@@ -152,8 +152,9 @@ class Transformer(nn.Module):
             mask = x.new_full(mask.shape, -math.inf).masked_fill(mask, 0.0)[:, None]  # (B, 1, T, keys), added to scores
 
         run_block = self.training_block if torch.is_grad_enabled() else Block.__call__
-        for index, block in enumerate(self.blocks):
-            x = run_block(block, x, rotation, mask, None if cache is None else cache.layer(index, positions))
+        with attention_backends(x.device, has_fixed_shape=mask is None and torch.is_grad_enabled()):
+            for index, block in enumerate(self.blocks):
+                x = run_block(block, x, rotation, mask, None if cache is None else cache.layer(index, positions))
         return self.final_norm(x)
 
     @property

@@ -71,16 +71,16 @@ class Dpo(PostObjective[Pair, DpoSettings]):
 
 class Pairs(Form[Pair]):
     def read(self, path: Path) -> list[tuple[Conversation, Pair | None]]:
-        return [(preference.prompt, self._encode(preference)) for preference in read_preferences(path)]
+        return [(preference.prompt, self.encode(preference)) for preference in read_preferences(path)]
 
     def derive(self, task: Task, problem: Problem) -> Pair | None:
         rejected = task.spoil(problem, random.Random(problem.prompt))
-        return self._encode(Preference([user(problem.prompt)], problem.answer, rejected))
+        return self.encode(Preference([user(problem.prompt)], problem.answer, rejected))
 
     def context(self, row: Pair) -> int:
         return max(answer.context for answer in row)
 
-    def _encode(self, preference: Preference) -> Pair | None:
+    def encode(self, preference: Preference) -> Pair | None:
         chosen = answer_example(self.tokenizer, preference.prompt, preference.chosen)
         rejected = answer_example(self.tokenizer, preference.prompt, preference.rejected)
         return None if chosen == rejected else (chosen, rejected)

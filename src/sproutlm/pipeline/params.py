@@ -57,7 +57,7 @@ class Params(Settings):
         return self
 
 
-def check_params(file: Path = Path("params.yaml")) -> None:
+def check_params(file: Path = Path("params.yaml")) -> Params:
     params = parse(Params, read_yaml(file))
     for section, settings in params:
         for key, value in settings if isinstance(settings, Settings) else ():
@@ -65,3 +65,4 @@ def check_params(file: Path = Path("params.yaml")) -> None:
                 raise UserError(
                     f"{section}.{key} = {str(value)!r}: no such file or folder. To use none, write data/none."
                 )
+    return params

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, CommentedMap
 
 from sproutlm.errors import UserError
 from sproutlm.pipeline.stage import read_yaml
@@ -59,4 +59,11 @@ def _merge(target: dict[str, Any], values: dict[str, Any], prefix: str = "") -> 
         elif key not in target or target[key] != value:
             changes.append(f"{prefix}{key}" + ("" if isinstance(value, list) else f": {target.get(key)} -> {value}"))
             target[key] = value
+            _keep_comment_close(target, key)
     return changes
+
+
+def _keep_comment_close(section: Any, key: str) -> None:
+    """ruamel would pad a shorter value out to the comment's old column."""
+    if isinstance(section, CommentedMap) and (comment := section.ca.items.get(key, [None] * 3)[2]):
+        comment.column = 0

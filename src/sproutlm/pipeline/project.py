@@ -38,5 +38,7 @@ def _template_files() -> dict[Path, Path]:
     packaged = PACKAGE / "template"
     root = packaged if packaged.is_dir() else PACKAGE.parent.parent
     files = {file.relative_to(root): file for name in TEMPLATE for file in [root / name, *(root / name).rglob("*")]}
-    files |= {"src/sproutlm" / file.relative_to(PACKAGE): file for file in PACKAGE.rglob("*") if packaged not in file.parents}
+    files |= {
+        "src/sproutlm" / file.relative_to(PACKAGE): file for file in PACKAGE.rglob("*") if packaged not in file.parents
+    }
     return {target: file for target, file in files.items() if file.is_file() and "__pycache__" not in target.parts}

@@ -8,7 +8,6 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +93,8 @@ def _stop_when_orphaned(parent: int) -> None:
 
 
 def _look_up(params: dict[str, Any], key: str) -> Any:
-    return reduce(lambda section, name: (section or {}).get(name), key.split("."), params)
+    section, _, name = key.partition(".")
+    return params.get(section, {}).get(name) if name else params.get(section)
 
 
 def _files(path: Path) -> Iterator[Path]:

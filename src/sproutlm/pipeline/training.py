@@ -52,7 +52,8 @@ class Training:
             raise UserError(f"the machines' params, code or data for {stage.name} differ. Check out and pull the same.")
         passes = settings.max_iters / objective.steps_per_pass
         world.say(
-            f"{stage.name}: {saved.model.parameter_count():,} parameters, {settings.max_iters:,} steps, {passes:.3g} passes over {data}"
+            f"{stage.name}: {saved.model.parameter_count():,} parameters, {settings.max_iters:,} steps, "
+            f"{passes:,.2f} passes over {data}"
         )
         folder = project_root() / self._runtime.checkpoint_dir.expanduser() / f"{stage.name}-{fingerprint}"
         with scratch.claim(folder) if world.writes else nullcontext():

@@ -38,7 +38,9 @@ def create_app(models: dict[str, LanguageModel], max_new_tokens: int, loopback_o
         new_tokens = wanted_tokens or min(DEFAULT_NEW_TOKENS, max_new_tokens)
         sampling = Sampling(new_tokens, temperature, request.top_k, request.top_p or 1.0)
         seed = secrets.randbits(63) if request.seed is None else request.seed
-        reply = Reply(request.model, isinstance(request, ChatRequest), model.engine, prompt, sampling, seed, request.stops)
+        reply = Reply(
+            request.model, isinstance(request, ChatRequest), model.engine, prompt, sampling, seed, request.stops
+        )
         if not request.stream:
             return JSONResponse(reply.whole())
         with_usage = bool(request.stream_options and request.stream_options.include_usage)
@@ -50,7 +52,10 @@ def create_app(models: dict[str, LanguageModel], max_new_tokens: int, loopback_o
 
     @app.get("/v1/models")
     def list_models() -> dict[str, Any]:
-        return {"object": "list", "data": [{"id": name, "object": "model", "created": 0, "owned_by": "sproutlm"} for name in models]}
+        return {
+            "object": "list",
+            "data": [{"id": name, "object": "model", "created": 0, "owned_by": "sproutlm"} for name in models],
+        }
 
     @app.post("/v1/completions")
     def complete(request: TextRequest) -> Response:
@@ -67,7 +72,9 @@ def create_app(models: dict[str, LanguageModel], max_new_tokens: int, loopback_o
 
 def _error(status: int, message: str, param: str | None = None) -> Response:
     message = message.encode(errors="replace").decode()  # it may quote the client's broken text
-    return JSONResponse({"error": {"message": message, "type": "invalid_request_error", "param": param, "code": None}}, status)
+    return JSONResponse(
+        {"error": {"message": message, "type": "invalid_request_error", "param": param, "code": None}}, status
+    )
 
 
 def _add_guards(app: FastAPI, loopback_only: bool) -> None:

@@ -16,7 +16,14 @@ _TURN = threading.Lock()
 
 class Reply:
     def __init__(
-        self, model: str, is_chat: bool, engine: Engine, prompt: list[int], sampling: Sampling, seed: int, stops: list[str]
+        self,
+        model: str,
+        is_chat: bool,
+        engine: Engine,
+        prompt: list[int],
+        sampling: Sampling,
+        seed: int,
+        stops: list[str],
     ) -> None:
         self._is_chat, self._prompt_tokens = is_chat, len(prompt)
         self._events = engine.stream(prompt, sampling, seed, stops)
@@ -56,7 +63,10 @@ class Reply:
     def _wrap(self, choice: dict[str, Any], completion: Completion | None, streamed: bool = True) -> dict[str, Any]:
         kind = ("chat.completion.chunk" if streamed else "chat.completion") if self._is_chat else "text_completion"
         reason = completion and ("stop" if completion.finished else "length")
-        return self._head | {"object": kind, "choices": [{"index": 0, "logprobs": None, "finish_reason": reason, **choice}]}
+        return self._head | {
+            "object": kind,
+            "choices": [{"index": 0, "logprobs": None, "finish_reason": reason, **choice}],
+        }
 
     def _usage(self, completion: Completion) -> dict[str, Any]:
         counts = {"prompt_tokens": self._prompt_tokens, "completion_tokens": len(completion.ids)}

@@ -1,5 +1,6 @@
 """Rewards for the user's own prompts: three built in, or a function with TRL's signature."""
 
+import inspect
 import math
 import re
 import runpy
@@ -95,6 +96,9 @@ class FileReward:
             for prompt, completion in zip(prompts, completions, strict=True)
         ]
         arguments["completion_ids"] = [completion.ids for completion in completions]
+        accepted = inspect.signature(self._function).parameters
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
+            arguments = {name: values for name, values in arguments.items() if name in accepted}
         returned = self._guarded(lambda: self._function(**arguments))
         try:
             rewards = [float(reward) for reward in returned]

@@ -37,13 +37,17 @@ class Sentence(CorpusTask):
     def spoil(self, problem: Problem, chance: random.Random) -> str:
         opening, mark = problem.details
         words = problem.answer[:-1].split()
-        fault = chance.choice(["repeats", "repeats", "short", "kind"])
+        fault = chance.choice(["repeats", "repeats", "short", "short", "kind", "unfinished", "runs on"])
         if fault == "repeats":
             said = opening.split() + words
             start = chance.randrange(len(said) - 1)
             words = [*words[:-1], words[-1] + ",", *said[start : start + 4]]
         elif fault == "short":
             words = words[: chance.randrange(1, MIN_WORDS)]
+        elif fault == "unfinished":
+            mark = ""
+        elif fault == "runs on":
+            words = [*words[:-1], words[-1] + mark, *opening.split()]
         else:
             mark = chance.choice([other for other in KINDS if other != mark])
         return " " + " ".join(words).rstrip(",;:") + mark

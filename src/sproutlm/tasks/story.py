@@ -62,8 +62,9 @@ class Story(CorpusTask):
         return len(used) / len(problem.details)
 
     def spoil(self, problem: Problem, chance: random.Random) -> str:
+        other = chance.choice(self.problems("train") or [problem]).answer  # a fine story, for other words
+        if chance.random() < 0.5 and self.verify(problem, other) < 1:
+            return other
         sentences = _SENTENCE_END.split(problem.answer)
-        if chance.random() < 0.5:
-            stuck = chance.randrange(1, len(sentences) - 2)
-            return " ".join(sentences[:stuck] + [sentences[stuck]] * 4)
-        return chance.choice(self.problems("train")).answer  # a fine story, for other words
+        stuck = chance.randrange(1, len(sentences) - 2)
+        return " ".join(sentences[:stuck] + [sentences[stuck]] * 4)

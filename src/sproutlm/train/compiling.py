@@ -24,7 +24,7 @@ def should_compile(wanted: bool | str, device: torch.device, flop: float) -> boo
 
 def compile_model(model: Transformer) -> None:
     """Every layer runs the same compiled block, so depth costs no compile time and never misses the cache."""
-    model.training_block = torch.compile(Block.forward, fullgraph=True)
+    model.training_block = torch.compile(Block.forward)
 
 
 def _missing_tool(device: torch.device) -> str | None:

@@ -12,7 +12,7 @@ class Log:
     curve: list[dict[str, float]] = field(default_factory=list)
     since_last_point: list[dict[str, float]] = field(default_factory=list)
     validations: list[dict[str, float]] = field(default_factory=list)
-    samples: list[tuple[int, str]] = field(default_factory=list)
+    samples: dict[str, str] = field(default_factory=dict)  # by step
     best_step: int = 0
     best_badness: float = float("inf")
     timed_tokens: float = 0  # of steady steps: no compiling, validating or saving

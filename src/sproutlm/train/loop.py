@@ -139,7 +139,7 @@ class Loop:
             self.best_weights = {name: weight.to("cpu", copy=True) for name, weight in self.model.state_dict().items()}
         if self._is_milestone(step):
             if (sample := self.objective.sample()) is not None:
-                self.log.samples.append((step, sample))
+                self.log.samples[str(step)] = sample
             self.display.validation(step, scores, sample)
 
     def _save(self) -> None:

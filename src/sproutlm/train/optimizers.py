@@ -16,7 +16,7 @@ class Optimizers:
         self.can_be_captured = settings.optimizer in ("muon", "adamw")  # bitsandbytes counts steps on the host
         self._all = _create(model, settings)
         self._peaks = [(group, group["lr"]) for optimizer in self._all for group in optimizer.param_groups]
-        if self.can_be_captured and model.device.type == "cuda":
+        if self.can_be_captured and model.device.type != "mps":  # a graph can read a rate only from a tensor
             for group, peak in self._peaks:
                 group["lr"] = torch.tensor(peak, device=model.device)
 
@@ -70,7 +70,10 @@ def _create(model: Transformer, settings: TrainSettings) -> list[torch.optim.Opt
     }
 
     def adamw(matrices: list[Any]) -> torch.optim.Optimizer:
-        groups = [{"params": matrices}, {"params": vectors, "weight_decay": settings.weight_decay * settings.decay_all}]
+        groups: list[dict[str, Any]] = [
+            {"params": matrices},
+            {"params": vectors, "weight_decay": settings.weight_decay * settings.decay_all},
+        ]
         return torch.optim.AdamW(groups, fused=True, capturable=model.device.type == "cuda", **common)
 
     if settings.optimizer == "adamw":

@@ -1,0 +1,1 @@
+"""Time sproutlm beside its peers: `python -m benchmarks --help`."""

@@ -1,0 +1,54 @@
+"""The models and text that all contenders get."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sproutlm.data import corpus
+from sproutlm.data.split import build_corpus
+from sproutlm.data.vocabulary import learn_bpe
+from sproutlm.model.config import ModelConfig
+from sproutlm.model.folder import SavedModel, save_model
+from sproutlm.model.transformer import Transformer
+from sproutlm.pipeline.params import Params
+from sproutlm.pipeline.presets import preset_values
+from sproutlm.settings import parse
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+WORK = REPOSITORY / ".scratch" / "benchmarks"
+
+
+def default(section: str, **changes: Any) -> Any:
+    """A section of the default preset: the speed that users get with no flags."""
+    return getattr(parse(Params, preset_values(REPOSITORY, "default")), section).model_copy(update=changes)
+
+
+@dataclass(frozen=True)
+class Shape:
+    layers: int
+    heads: int
+    width: int
+    context: int
+    vocabulary: int
+
+    def __str__(self) -> str:
+        return f"{self.layers} × {self.width}, context {self.context:,}, vocabulary {self.vocabulary:,}"
+
+    def model(self) -> Transformer:
+        sizes = {"n_layer": self.layers, "n_head": self.heads, "n_embd": self.width, "block_size": self.context}
+        return Transformer(ModelConfig.from_settings(default("model", **sizes), self.vocabulary)).initialise(
+            "normal", 0
+        )
+
+    def folder(self) -> Path:
+        """The model with random weights and a real tokenizer, as every contender can load it."""
+        folder = WORK / "-".join(map(str, vars(self).values()))
+        if not folder.exists():
+            save_model(SavedModel(self.model(), learn_bpe(plays(), self.vocabulary)), folder)
+        return folder
+
+
+def plays() -> list[str]:
+    if not (WORK / "corpus" / "corpus.json").exists():
+        build_corpus(default("data"), WORK / "corpus", REPOSITORY / ".scratch" / "downloads")
+    return list(corpus.sample_texts(WORK / "corpus", "train", 1e7))

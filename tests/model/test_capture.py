@@ -1,0 +1,92 @@
+"""The captured paths, on a stand-in for CUDA graphs: Python runs once, and after that only its tensor operations."""
+
+from functools import partial
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from sproutlm.generate.engine import Engine
+from sproutlm.generate.sampling import Sampling
+from sproutlm.model.capture import Captured
+from sproutlm.objectives.packing import pack
+from tests.parts import flat_weights, loop, model, relative_error, tokenizer
+from tests.projects import TRAINING
+
+HOST_READS = (torch.ops.aten._local_scalar_dense.default, torch.ops.aten.nonzero.default, torch.ops.aten.item.default)
+
+
+class Tape(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.operations = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        assert operation not in HOST_READS, "a graph cannot read a value on the host"
+        result = operation(*args, **kwargs or {})
+        if operation.namespace == "aten":
+            self.operations.append((operation, args, kwargs or {}, result))
+        return result
+
+
+class TapeGraphs:
+    replays = 0
+
+    def upload(self, source, target):
+        target.copy_(source)
+
+    def warm_up(self, work):
+        return work()
+
+    def record(self, work):
+        with Tape() as tape:
+            outputs = work()
+        calls = []
+
+        @torch.no_grad()
+        def replay():
+            if calls:  # recording has done the first call's work
+                self.replays += 1
+                for operation, args, kwargs, recorded in tape.operations:
+                    if not operation.is_view and torch.Tag.inplace_view not in operation.tags:
+                        for old, new in zip(
+                            tree_leaves(recorded), tree_leaves(operation(*args, **kwargs)), strict=True
+                        ):
+                            if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
+                                old.copy_(new.view_as(old))
+            calls.append(None)
+
+        return replay, outputs
+
+
+def test_the_stand_in_bakes_in_python_values_as_a_graph_does():
+    factors = iter([1, 2, 3, 4])
+    scaled = Captured(lambda x: {"y": x * next(factors)}, torch.device("cpu"), TapeGraphs())
+    assert [scaled(x=torch.tensor(value))["y"].item() for value in (10, 20, 30, 40)] == [10, 40, 60, 80]
+
+
+@pytest.mark.parametrize("optimizer", ["muon", "adamw"])
+@pytest.mark.parametrize("stage", TRAINING)
+def test_captured_steps_train_the_same_model(stage, optimizer, tmp_path, monkeypatch):
+    changes = {"optimizer": optimizer, "weight_decay": 0.1} | ({"beta": 0.04} if stage == "grpo" else {})
+    plain = loop(stage, tmp_path / "plain", **changes)
+    expected, _ = plain.train()
+
+    graphs = TapeGraphs()
+    monkeypatch.setattr("sproutlm.train.step.graphs_for", lambda _: graphs)
+    monkeypatch.setattr("sproutlm.objectives.post.PostObjective.pack", staticmethod(partial(pack, few_shapes=True)))
+    captured = loop(stage, tmp_path / "captured", **changes)
+    found, _ = captured.train()
+    assert graphs.replays > 12
+    assert found.curve == [pytest.approx(row, abs=2e-3) for row in expected.curve]
+    start = flat_weights(model())
+    assert relative_error(flat_weights(captured.model) - start, flat_weights(plain.model) - start) < 1e-2
+
+
+def test_captured_decoding_writes_the_same_text(monkeypatch):
+    engine, prompts, sampling = Engine(model(), tokenizer()), [[9, 8], list(range(10, 40))], Sampling(40, 0.9, 50, 0.9)
+    expected, graphs = engine.generate(prompts, sampling), TapeGraphs()
+    monkeypatch.setattr("sproutlm.generate.engine.graphs_for", lambda _: graphs)
+    assert engine.generate(prompts, sampling) == expected
+    assert graphs.replays > 10

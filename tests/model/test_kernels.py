@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from sproutlm.model import hardware, logprobs
+from sproutlm.model.batch import windows
+from sproutlm.model.kernels import attend
+from sproutlm.train.compiling import compile_model, should_compile
+from tests.parts import SHAPES, flat_gradient, model, relative_error
+
+BATCH = windows(np.random.default_rng(0).integers(0, 320, (7, 49)), 1 / 336)
+TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 5e-2, torch.float16: 1e-2}
+
+
+def plain_log_probs(built, temperature=1.0):
+    scores = built.logits(built(BATCH.tokens)).flatten(0, 1) / temperature
+    return -F.cross_entropy(scores, BATCH.targets, reduction="none")
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_chunked_loss_equals_plain_cross_entropy(shape, dtype, monkeypatch):
+    monkeypatch.setitem(logprobs.CHUNK_LOGITS, "cpu", 1)
+    plain, fast = model(**SHAPES[shape]), model(**SHAPES[shape])
+    fast.dtype = dtype
+    expected, found = -plain_log_probs(plain).mean(), logprobs.cross_entropy(fast, BATCH)
+    (expected * 64).backward()
+    (found * 64).backward()
+    assert relative_error(found.detach(), expected.detach()) < TOLERANCE[dtype]
+    assert relative_error(flat_gradient(fast), flat_gradient(plain)) < TOLERANCE[dtype]
+
+
+def test_chunked_log_probabilities_carry_any_gradient(monkeypatch):
+    monkeypatch.setitem(logprobs.CHUNK_LOGITS, "cpu", 1)
+    plain, fast, weights = model(), model(), torch.linspace(-2, 3, 336)
+    expected, found = plain_log_probs(plain, 0.7), logprobs.token_log_probs(fast, BATCH, 0.7)
+    (expected.sin() * weights).sum().backward()
+    (found.sin() * weights).sum().backward()
+    torch.testing.assert_close(found, expected)
+    assert relative_error(flat_gradient(fast), flat_gradient(plain)) < 1e-5
+
+
+def test_the_logits_of_the_whole_batch_are_never_made(monkeypatch):
+    monkeypatch.setitem(logprobs.CHUNK_LOGITS, "cpu", 1)
+    with torch.profiler.profile(record_shapes=True) as profile:
+        logprobs.cross_entropy(model(), BATCH).backward()
+    rows = [
+        shape[0] for event in profile.events() for shape in event.input_shapes if len(shape) == 2 and shape[1] == 320
+    ]
+    assert max(rows) == 128 < len(BATCH.targets)
+
+
+def test_columns_that_only_align_the_vocabulary_get_no_probability():
+    scores, targets = torch.randn(4, 64), torch.tensor([0, 1, 2, 3])
+    found, errors = logprobs._score_chunk(scores.clone(), targets, 50, 1.0)
+    torch.testing.assert_close(found, -F.cross_entropy(scores[:, :50], targets, reduction="none"))
+    assert not errors[:, 50:].any()
+
+
+@pytest.mark.parametrize("length", [5, 48, 128])
+@pytest.mark.parametrize("kv_heads", [4, 2])
+def test_matmul_attention_equals_the_fused_kernel(kv_heads, length):
+    torch.manual_seed(0)
+    inputs = [torch.randn(2, heads, length, 16).bfloat16().requires_grad_() for heads in (4, kv_heads, kv_heads)]
+    expected = F.scaled_dot_product_attention(*(x.double() for x in inputs), is_causal=True, enable_gqa=True)
+    found, upstream = attend(*inputs, None, 0.0), torch.randn(expected.shape)
+    assert relative_error(found.detach(), expected.detach()) < 1e-2
+    gradients = [torch.autograd.grad((output * upstream).sum(), inputs) for output in (found, expected)]
+    assert max(map(relative_error, *gradients)) < 2e-2
+
+
+@pytest.mark.skipif(not should_compile("auto", torch.device("cpu"), 1e20), reason="there is no C++ compiler")
+def test_the_compiled_model_equals_the_plain_one():
+    plain, fast = model(**SHAPES["qwen3"]), model(**SHAPES["qwen3"])
+    fast.dtype = torch.bfloat16
+    compile_model(fast)
+    expected, found = -plain_log_probs(plain).mean(), logprobs.cross_entropy(fast, BATCH)
+    expected.backward()
+    found.backward()
+    assert relative_error(found.detach(), expected.detach()) < 1e-2
+    assert relative_error(flat_gradient(fast), flat_gradient(plain)) < 5e-2
+    assert fast.state_dict().keys() == plain.state_dict().keys()
+
+
+def test_rope_angles_are_exact_in_a_bf16_model():
+    built = hardware.for_inference(model(max_positions=4096), torch.device("cpu"), "bf16")
+    torch.testing.assert_close(built.cos[:, 0].double(), torch.arange(4096).double().cos(), atol=2**-8, rtol=0)
+
+
+@pytest.mark.parametrize(("capability", "precision"), [((6, 1), "fp32"), ((7, 5), "fp16"), ((8, 0), "bf16")])
+def test_auto_precision_follows_the_gpu(monkeypatch, capability, precision):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    assert hardware.choose_precision("auto", torch.device("cuda")) == precision
+
+
+@pytest.mark.parametrize(("features", "precision"), [({"avx2": True}, "fp32"), ({"amx_bf16": True}, "bf16")])
+def test_auto_precision_follows_the_cpu(monkeypatch, features, precision):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+    assert hardware.choose_precision("auto", torch.device("cpu")) == precision

@@ -1,0 +1,119 @@
+"""Small real parts for tests to build on."""
+
+import random
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import torch
+
+from sproutlm.data.conversations import assistant, user
+from sproutlm.data.examples import answer_example, dialogue_examples
+from sproutlm.data.tokens import TokenFiles
+from sproutlm.data.vocabulary import learn_bpe
+from sproutlm.model.config import ModelConfig
+from sproutlm.model.transformer import Transformer
+from sproutlm.objectives.dataset import Dataset
+from sproutlm.objectives.dpo import Dpo
+from sproutlm.objectives.grpo import Grpo
+from sproutlm.objectives.pretrain import Pretrain
+from sproutlm.objectives.prompts import Prompt
+from sproutlm.objectives.sft import Sft
+from sproutlm.pipeline.params import Params
+from sproutlm.pipeline.presets import preset_values
+from sproutlm.settings import parse
+from sproutlm.train.loop import Loop, Run
+from sproutlm.train.world import World
+from tests.projects import REPOSITORY
+
+CPU = World(torch.device("cpu"))
+SHAPES = {
+    "qwen3": {"qk_norm": True, "n_kv_head": 2},
+    "llama": {"tie_embeddings": False, "n_kv_head": 2},
+    "gpt2": {"pos_encoding": "learned", "norm": "layernorm", "mlp": "gelu", "norm_eps": 1e-5},
+    "sinusoidal": {"pos_encoding": "sinusoidal"},
+}
+AWKWARD_TEXTS = ["Hello, world!", "  two  spaces \n\n\ttab ", "é🙂 中文 naïve", "I'LL pay 1,234.50\r\n", "a" * 70]
+_WORDS = "the king queen sword crown night morning speaks loves fears my noble lord good heart and with for a of"
+
+
+def prose(sentences, seed=0):
+    chance = random.Random(seed)
+    return "".join(
+        " ".join(chance.sample(_WORDS.split(), chance.randint(6, 11))).capitalize()
+        + chance.choice("..?!")
+        + chance.choice([" ", "\n", "\n\n"])
+        for _ in range(sentences)
+    ).strip()
+
+
+@cache
+def tokenizer():
+    return learn_bpe([prose(300)], 320)
+
+
+def model(seed=0, **options):
+    """Every weight is random, also gains and biases, so that none can be mixed up unnoticed."""
+    config = ModelConfig(tokenizer().vocab_size, 2, 4, 4, 32, 8, 64, block_size=48, max_positions=48)
+    built = Transformer(replace(config, **options)).eval()
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for weight in built.parameters():
+            noise = torch.randn(weight.shape, generator=generator) * 0.15
+            weight.copy_(weight + noise if weight.dim() == 1 else noise)
+    return built
+
+
+def logits(built, ids):
+    with torch.no_grad():
+        return built.logits(built(torch.tensor([ids], device=built.device)))[0]
+
+
+def params(preset="smoke"):
+    return parse(Params, preset_values(REPOSITORY, preset))
+
+
+def settings(section, **changes):
+    return getattr(params(), section).model_copy(update=changes)
+
+
+def judge_by_checksum(_, completions):
+    return [sum(completion.ids) % 3 / 2 for completion in completions]
+
+
+def objective(stage, built, stage_settings, world=CPU):
+    """The stage's objective on eleven training rows of unequal lengths, and five held-out ones."""
+    tokens = tokenizer()
+    if stage == "pretrain":
+        ids = np.array(tokens.encode(prose(45)), np.uint16)
+        return Pretrain(built, tokens, TokenFiles(ids[:-220], ids[-220:], "prose"), stage_settings, world, 0)
+    words = prose(40).split()
+    texts = [[" ".join(words[9 * row + part :][: 1 + (row + 3 * part) % 6]) for part in range(3)] for row in range(16)]
+    kind, make = {
+        "sft": (Sft, lambda ask, good, _: dialogue_examples(tokens, [user(ask), assistant(good)])),
+        "dpo": (Dpo, lambda ask, *answers: tuple(answer_example(tokens, [user(ask)], each) for each in answers)),
+        "grpo": (Grpo, lambda ask, *_: Prompt(tokens.encode_chat([user(ask)]), None, judge_by_checksum, 5)),
+    }[stage]
+    rows = [make(*text) for text in texts]
+    return kind(built, tokens, Dataset("rows", [(rows[:11], 1)], rows[11:]), stage_settings, world, 0)
+
+
+def loop(stage, folder, world=CPU, shape=None, dtype=torch.float32, runtime=None, **changes):
+    built = model(**shape or {}).to(world.device)
+    built.dtype = dtype
+    chosen = settings(stage, **{"max_iters": 8, "batch_size": 2, "grad_accum_steps": 2, "eval_interval": 4} | changes)
+    folder.mkdir(exist_ok=True)
+    run = Run(stage, 0, world, settings("runtime", **runtime or {}), folder, tokenizer().hash)
+    return Loop(built, objective(stage, built, chosen, world), chosen, run)
+
+
+def flat_weights(built):
+    return torch.cat([weight.detach().flatten() for weight in built.parameters()])
+
+
+def flat_gradient(built):
+    return torch.cat([weight.grad.flatten() for weight in built.parameters()])
+
+
+def relative_error(found, expected):
+    return float((found.double() - expected.double()).norm() / expected.double().norm())

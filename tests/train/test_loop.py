@@ -1,0 +1,195 @@
+import errno
+import math
+import os
+import signal
+
+import pytest
+import torch
+
+from sproutlm.errors import UserError, reported
+from sproutlm.train import checkpoints
+from sproutlm.train.compiling import should_compile
+from sproutlm.train.muon import Muon
+from sproutlm.train.schedule import rate_scale
+from tests.parts import flat_weights, loop, model, params, relative_error, settings
+from tests.projects import TRAINING
+
+WIDE = {"n_embd": 64, "head_dim": 16, "mlp_width": 128}  # bitsandbytes keeps small tensors in fp32
+EVERY_STEP = {"checkpoint_seconds": 0}
+
+
+def before_step(run, step, action):
+    work = run.objective.work
+    run.objective.work = lambda current: (action() if current == step else None) or work(current)
+    return run
+
+
+def interrupt(run, after, kind=signal.SIGINT):
+    with pytest.raises(KeyboardInterrupt):
+        before_step(run, after - 1, lambda: os.kill(os.getpid(), kind)).train()
+
+
+@pytest.mark.parametrize(
+    ("stage", "optimizer", "dtype"),
+    [
+        *((stage, "muon", torch.bfloat16) for stage in TRAINING),
+        *(("pretrain", name, torch.float32) for name in ("adamw", "adamw8bit", "paged_adamw8bit")),
+        ("sft", "muon", torch.float16),
+    ],
+)
+def test_three_steps_and_five_are_exactly_eight(tmp_path, stage, optimizer, dtype):
+    options = {"optimizer": optimizer, "dtype": dtype, "shape": WIDE | {"dropout": 0.2}}
+    whole = loop(stage, tmp_path / "whole", **options)
+    assert whole.objective.steps_per_pass < 8
+    expected, expected_scores = whole.train()
+    interrupt(loop(stage, tmp_path / "parts", **options), after=3)
+    rest = before_step(loop(stage, tmp_path / "parts", **options), 2, lambda: pytest.fail("it started again"))
+    found, scores = rest.train()
+    assert torch.equal(flat_weights(rest.model), flat_weights(whole.model))
+    assert (found.curve, found.validations, found.samples) == (expected.curve, expected.validations, expected.samples)
+    assert [row["step"] for row in found.curve] == list(range(1, 9))
+    assert scores == expected_scores
+
+
+@pytest.mark.parametrize("stage", TRAINING)
+def test_accumulation_gives_the_gradient_of_one_large_batch(tmp_path, stage):
+    steppers = [loop(stage, tmp_path, batch_size=size, grad_accum_steps=6 // size).stepper for size in (6, 1)]
+    (whole, _), (parts, _) = (stepper.accumulate(0) for stepper in steppers)
+    torch.testing.assert_close(parts, whole, atol=1e-5, rtol=1e-5)
+    assert relative_error(steppers[1].gradient, steppers[0].gradient) < 1e-5
+
+
+@pytest.mark.parametrize("stage", TRAINING)
+def test_validation_does_not_depend_on_the_batch_size(tmp_path, stage):
+    with torch.no_grad():
+        first, *others = (loop(stage, tmp_path, batch_size=size).objective.validate() for size in (1, 2, 8))
+    assert others == [pytest.approx(first, abs=1e-5)] * 2
+
+
+@pytest.mark.parametrize("optimizer", ["muon", "adamw", "adamw8bit", "paged_adamw8bit"])
+def test_every_optimizer_learns_with_state_of_its_stated_size(tmp_path, optimizer):
+    run = loop("pretrain", tmp_path, shape=WIDE, optimizer=optimizer, max_iters=30)
+    log, scores = run.train()
+    assert scores["val_loss"] < log.validations[0]["val_loss"] - 1
+    state = run.stepper.optimizers.state()
+    assert any(value.dtype == torch.uint8 for value in state.values()) == ("8bit" in optimizer)
+    assert state["0.exp_avg"].dtype == torch.float32 and state["0.exp_avg"].shape == run.model.token_embedding.shape
+
+
+@pytest.mark.parametrize("decay_all", [False, True])
+def test_adamw_steps_are_those_of_the_textbook_loop(tmp_path, decay_all):
+    run, plain = (
+        loop("pretrain", tmp_path, optimizer="adamw", decay_all=decay_all, grad_clip=0.5, weight_decay=2.0),
+        model(),
+    )
+    groups = [
+        {"params": [weight], "weight_decay": 2.0 * (weight.dim() == 2 or decay_all)} for weight in plain.parameters()
+    ]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95))
+    for step in range(4):
+        run.stepper(step)
+        for batch in run.objective.work(step).batches:
+            (
+                torch.nn.functional.cross_entropy(plain.logits(plain(batch.tokens)).flatten(0, 1), batch.targets) / 2
+            ).backward()
+        torch.nn.utils.clip_grad_norm_(plain.parameters(), 0.5)
+        for group in optimizer.param_groups:
+            group["lr"] = run.settings.learning_rate * rate_scale(step, run.settings)
+        optimizer.step()
+        optimizer.zero_grad()
+    torch.testing.assert_close(flat_weights(run.model), flat_weights(plain), atol=2e-5, rtol=0)
+
+
+def test_muon_agrees_with_torchs_own():
+    torch.manual_seed(0)
+    ours = [torch.randn(shape) for shape in ((16, 16), (16, 16), (48, 16), (16, 48))]
+    start, theirs = [each.clone() for each in ours], [each.clone() for each in ours]
+    optimizers = Muon(ours, 0.02, 0.1, torch.float32), torch.optim.Muon(theirs, lr=0.02, weight_decay=0.1)
+    for _ in range(3):
+        for mine, other in zip(ours, theirs, strict=True):
+            mine.grad = torch.randn_like(mine)
+            other.grad = mine.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    for mine, other, first in zip(ours, theirs, start, strict=True):
+        assert relative_error(mine - first, other - first) < 0.05  # torch's works in bf16
+
+
+def test_the_schedules_hit_their_marks():
+    classic = params("tinystories-classic").pretrain
+    assert [3e-4 * rate_scale(step, classic) for step in (0, 199, 2600, 5000)] == pytest.approx(
+        [1.5e-6, 3e-4, 1.65e-4, 3e-5]
+    )
+    linear = settings("pretrain", max_iters=100, warmup_iters=0, decay_fraction=0.5)
+    assert [rate_scale(step, linear) for step in (0, 50, 75, 99)] == pytest.approx([1, 1, 0.5, 0.02])
+
+
+def test_fp16_unscales_before_it_clips(tmp_path):
+    clipped = []
+    for dtype in (torch.float32, torch.float16):
+        stepper = loop("pretrain", tmp_path, dtype=dtype, grad_clip=0.1).stepper
+        stepper.optimizers.step = lambda stepper=stepper: clipped.append(stepper.gradient.clone())
+        stepper(0)
+    assert float(clipped[1].norm()) == pytest.approx(0.1, rel=1e-3)
+    assert relative_error(clipped[1], clipped[0]) < 0.02
+
+
+def test_an_fp16_overflow_skips_the_step_and_the_scale_is_checkpointed(tmp_path):
+    run = loop("pretrain", tmp_path, dtype=torch.float16)
+    run.stepper.scaler.scale.fill_(2**40)
+    interrupt(run, after=2, kind=signal.SIGTERM)
+    assert torch.equal(flat_weights(run.model), flat_weights(model()))
+    resumed = loop("pretrain", tmp_path, dtype=torch.float16)
+    resumed.train()
+    assert resumed.stepper.scaler.scale == 2**32
+
+
+def test_a_small_corpus_ends_with_its_best_weights_not_memorised_ones(tmp_path):
+    log, scores = loop("pretrain", tmp_path, shape=WIDE, max_iters=120, eval_interval=120).train()
+    assert scores["val_loss"] == min(row["val_loss"] for row in log.validations) < log.validations[-1]["val_loss"] - 0.5
+
+
+@pytest.mark.parametrize("poisoned", ["weights", "gradient"])
+def test_nan_stops_the_run_and_is_never_checkpointed(tmp_path, poisoned):
+    run = loop("pretrain", tmp_path, runtime=EVERY_STEP)
+    target = run.model.head.data if poisoned == "weights" else run.stepper.gradient
+    with pytest.raises(UserError, match=r"diverged.*pretrain\.learning_rate"):
+        before_step(run, 5, lambda: target.fill_(math.nan).size() and None).train()
+    state, log = run.checkpoints.load()
+    assert log.step == 5 and all(value.isfinite().all() for value in state.values())
+
+
+def test_a_full_disk_halfway_through_a_save_leaves_the_previous_checkpoint(tmp_path, monkeypatch):
+    def fill_up(_, file):
+        file.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    run = before_step(
+        loop("sft", tmp_path, runtime=EVERY_STEP), 4, lambda: monkeypatch.setattr(checkpoints, "save_file", fill_up)
+    )
+    with pytest.raises(SystemExit, match="the disk is full"), reported():
+        run.train()
+    assert run.checkpoints.load()[1].step == 4
+
+
+def test_a_truncated_checkpoint_falls_back_to_the_one_before(tmp_path, capsys):
+    whole = loop("sft", tmp_path, runtime=EVERY_STEP)
+    whole.train()
+    _, newest = sorted(tmp_path.glob("step-*"))
+    newest.write_bytes(newest.read_bytes()[:-9])
+    again = loop("sft", tmp_path)
+    again.train()
+    assert "truncated or damaged" in (output := capsys.readouterr().out) and "after step 7" in output
+    assert torch.equal(flat_weights(again.model), flat_weights(whole.model))
+
+
+def test_running_out_of_memory_names_the_settings(tmp_path):
+    with pytest.raises(SystemExit, match=r"out of memory.*batch_size"), reported():
+        before_step(loop("pretrain", tmp_path), 1, lambda: torch.empty(2**58, dtype=torch.uint8)).train()
+
+
+def test_without_a_compiler_auto_runs_eagerly_and_true_says_why_not(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert not should_compile("auto", torch.device("cpu"), 1e20)
+    with pytest.raises(UserError, match=r"needs a C\+\+ compiler"):
+        should_compile(True, torch.device("cpu"), 0)
