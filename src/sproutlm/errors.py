@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|bad_alloc", re.IGNORECASE)
+_LOST_PEER = re.compile("gloo.*(by peer|Timed out|Broken pipe)|NCCL.*(remote process|aborted)", re.DOTALL)
 
 
 class UserError(Exception):
@@ -29,6 +30,8 @@ def explain(error: BaseException) -> str | None:
             "out of memory. Halve the stage's batch_size and double its grad_accum_steps, which trains the same "
             "model, or lower model.block_size, model.n_embd or model.n_layer."
         )
+    if isinstance(error, RuntimeError) and _LOST_PEER.search(str(error)):
+        return "another process of this run has stopped. `dvc repro` continues from the last checkpoint."
     return str(error) if isinstance(error, OSError) else None
 
 

@@ -58,7 +58,11 @@ def _merge(target: dict[str, Any], values: dict[str, Any], prefix: str = "") -> 
             changes += _merge(target[key], value, f"{prefix}{key}.")
         elif key not in target or target[key] != value:
             changes.append(f"{prefix}{key}" + ("" if isinstance(value, list) else f": {target.get(key)} -> {value}"))
-            target[key] = value
+            if isinstance(value, list) and isinstance(target.get(key), list):
+                target[key].clear()  # in place, which keeps its style
+                target[key].extend(value)
+            else:
+                target[key] = value
             _keep_comment_close(target, key)
     return changes
 
