@@ -41,5 +41,6 @@ def main() -> None:
         BENCHMARKS[name](options)
 
 
-with reported():
-    main()
+if __name__ == "__main__":
+    with reported():
+        main()

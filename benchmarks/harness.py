@@ -53,7 +53,7 @@ def compare(title: str, contenders: dict[str, Contender], options: Options, toke
     runs: dict[str, list[tuple[float, int]]] = {name: [] for name in contenders}
     for _ in range(options.rounds):
         for name, contender in contenders.items():
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
                 runs[name].append(process.submit(_measure, contender, options.device).result())
     seconds = {name: median(each for each, _ in measured) for name, measured in runs.items()}
     ours = next(iter(seconds.values()))
@@ -75,5 +75,5 @@ def print_table(header: list[str], rows: list[list[str]]) -> None:
 
 
 def _measure(contender: Contender, device: str) -> tuple[float, int]:
-    sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     return contender(), peak_memory_mb(torch.device(device))

@@ -12,7 +12,6 @@ from benchmarks.inputs import Shape, default
 from sproutlm.data.tokens import TokenFiles
 from sproutlm.model.stock import to_stock_config
 from sproutlm.objectives.pretrain import Pretrain
-from sproutlm.train.compiling import compile_model
 from sproutlm.train.step import Stepper
 from sproutlm.train.world import World
 
@@ -46,8 +45,7 @@ def sproutlm(shape: Shape, batch: int, options: Options, compiled: bool) -> floa
     world, settings = World.join(options.device), default("pretrain", batch_size=batch, max_iters=10**6)
     model = shape.model().to(world.device)
     model.dtype = options.dtype
-    if compiled:
-        compile_model(model)
+    model.is_compiled = compiled
     ids = np.random.default_rng(0).integers(shape.vocabulary, size=10**6, dtype=np.uint16)
     objective = Pretrain(model, None, TokenFiles(ids, ids, "random"), settings, world, 0)
     return seconds_per_step(Stepper(model, [objective], settings, world, 0))

@@ -41,7 +41,7 @@ def choose_precision(wanted: str, device: torch.device) -> str:
 def for_inference(model: Transformer, device: torch.device, precision: str = "auto") -> Transformer:
     """Move the model, and cast its weights once instead of at every use."""
     model.dtype = DTYPES[choose_precision(precision, device)]
-    return model.requires_grad_(False).to(device, model.dtype).eval()
+    return model.requires_grad_(False).to(device, model.dtype).eval().pack_matrices()
 
 
 def device_name(device: torch.device) -> str:

@@ -8,21 +8,43 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-# Beyond this context the scores no longer fit a CPU's cache, and their memory grows quadratically.
-MAX_MATMUL_CONTEXT = 512
+# The scores' memory grows quadratically, and beyond this context outweighs all other activations.
+MAX_MATMUL_CONTEXT = 1024
 _CUDA_BACKENDS = [
     SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH,
 ]  # fmt: skip
 
 
-def rms_norm(x: Tensor, gain: Tensor, eps: float) -> Tensor:
-    return F.rms_norm(x, gain.shape, gain, eps)
+def pack_matrix(weight: Tensor) -> Tensor | None:
+    """A copy in oneDNN's blocked layout, which a CPU reads twice as fast while generating. It cannot be trained."""
+    has_kernel = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    if has_kernel and weight.is_cpu and weight.dtype == torch.bfloat16:
+        return torch.ops.mkldnn._reorder_linear_weight(weight)
+    return None
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None, packed: Tensor | None) -> Tensor:
+    if packed is not None:
+        return torch.ops.mkldnn._linear_pointwise.default(x, packed, bias, "none", [], "")
+    return F.linear(x, weight.to(x.dtype), None if bias is None else bias.to(x.dtype))
+
+
+def rms_norm(x: Tensor, gain: Tensor | None, eps: float) -> Tensor:
+    return torch.rms_norm(x, x.shape[-1:], gain, eps)
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """RoPE: turn feature i with feature i + D / 2, by an angle that grows with the position."""
     first, second = x.chunk(2, dim=-1)
-    return torch.cat((first * cos - second * sin, first * sin + second * cos), dim=-1)
+    return torch.cat(((first * cos).addcmul_(second, sin, value=-1), (second * cos).addcmul_(first, sin)), dim=-1)
+
+
+def dropout(x: Tensor, share: float) -> Tensor:
+    if not share or x.device.type != "cpu":
+        return F.dropout(x, share) if share else x
+    # Drawing random numbers is most of the cost on a CPU, so each 64-bit draw decides four values.
+    draws = torch.randint(-(2**62), 2**62, ((x.numel() + 3) // 4,)).view(torch.int16)[: x.numel()] & 0x3FFF
+    return x * (draws.view(x.shape) >= round(share * 0x4000)) / (1 - share)
 
 
 def swiglu(x: Tensor) -> Tensor:
@@ -30,9 +52,10 @@ def swiglu(x: Tensor) -> Tensor:
     return F.silu(gate) * value
 
 
-def attention_kind(device: torch.device, dtype: torch.dtype, context: int) -> str:
-    """A CPU's bf16 matrix products outrun its fused attention kernel at short contexts."""
-    return "matmul" if device.type == "cpu" and dtype == torch.bfloat16 and context <= MAX_MATMUL_CONTEXT else "fused"
+def attention_kind(device: torch.device, dtype: torch.dtype, context: int, dropout_share: float) -> str:
+    """A CPU's fused attention kernel is slow in bf16, and has no dropout."""
+    gains = dtype == torch.bfloat16 or dropout_share > 0
+    return "matmul" if device.type == "cpu" and gains and context <= MAX_MATMUL_CONTEXT else "fused"
 
 
 def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
@@ -42,16 +65,16 @@ def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
     return (q * q.shape[-1] ** -0.5 @ _for_each_head(k, q.shape[1]).mT + mask).softmax(dim=-1)
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
+def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout_share: float) -> Tensor:
     """Attention over (B, H, T, D). `mask` is added to the scores; None is causal."""
-    if mask is not None and k.dtype != q.dtype:  # a CPU's cache
-        return attend(q.float(), k, v, mask.float(), dropout).to(q.dtype)
-    if attention_kind(q.device, q.dtype, k.shape[2]) == "matmul":
-        return F.dropout(attention_weights(q, k, mask), dropout) @ _for_each_head(v, q.shape[1])
+    if k.dtype != q.dtype:  # a CPU's cache
+        return attend(q.float(), k, v, mask, dropout_share).to(q.dtype)
+    if attention_kind(q.device, q.dtype, k.shape[2], dropout_share) == "matmul":
+        return dropout(attention_weights(q, k, mask), dropout_share) @ _for_each_head(v, q.shape[1])
     if q.device.type != "cpu":  # the memory-efficient kernel, the only fused one on a T4, takes no grouped heads
         k, v = _for_each_head(k, q.shape[1]), _for_each_head(v, q.shape[1])
     grouped = k.shape[1] != q.shape[1]
-    return F.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal=mask is None, enable_gqa=grouped)
+    return F.scaled_dot_product_attention(q, k, v, mask, dropout_share, is_causal=mask is None, enable_gqa=grouped)
 
 
 def attention_backends(device: torch.device, has_fixed_shape: bool) -> AbstractContextManager[object]:

@@ -5,7 +5,6 @@ logits is one-hot minus softmax, so a chunk's share of both gradients is known w
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import torch
@@ -13,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sproutlm.model.batch import Batch
-from sproutlm.model.transformer import Block, Transformer
+from sproutlm.model.transformer import Transformer
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**26, "mps": 2**24}  # a CPU wants them in its cache, a GPU wants few launches
 _MIN_CHUNK_TOKENS = 128
@@ -23,12 +22,14 @@ _FP16_HEADROOM = 256.0  # a sum over a chunk's tokens must stay in fp16's range
 def token_log_probs(model: Transformer, batch: Batch, temperature: float = 1.0) -> Tensor:
     """(N,) in fp32, for losses that are any function of them."""
     hidden = _scored_states(model, batch)
-    return _TokenLogProbs.apply(hidden, model.head, batch.targets, temperature, _kernel(model))
+    return _TokenLogProbs.apply(hidden, model.head, batch.targets, temperature, model.fastest(_score_chunk))
 
 
 def cross_entropy(model: Transformer, batch: Batch) -> Tensor:
     """-sum(weights × log-probabilities). Knowing the weights beforehand saves a second sweep."""
-    return _CrossEntropy.apply(_scored_states(model, batch), model.head, batch.targets, batch.weights, _kernel(model))
+    return _CrossEntropy.apply(
+        _scored_states(model, batch), model.head, batch.targets, batch.weights, model.fastest(_score_chunk)
+    )
 
 
 def _scored_states(model: Transformer, batch: Batch) -> Tensor:
@@ -52,16 +53,6 @@ def _score_chunk(logits: Tensor, targets: Tensor, vocab_size: int, temperature: 
 
 
 Kernel = Callable[[Tensor, Tensor, int, float], tuple[Tensor, Tensor]]
-
-
-@cache
-def _compiled_kernel() -> Kernel:
-    return torch.compile(_score_chunk)
-
-
-def _kernel(model: Transformer) -> Kernel:
-    is_compiled = model.training_block is not Block.__call__ and torch.is_grad_enabled()
-    return _compiled_kernel() if is_compiled else _score_chunk
 
 
 def _sweep(

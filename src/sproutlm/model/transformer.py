@@ -7,7 +7,8 @@ gradients add up in fp32.
 import copy
 import math
 from collections.abc import Callable
-from typing import Self
+import functools
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -15,9 +16,14 @@ from torch import Tensor, nn
 
 from sproutlm.model.cache import KVCache, LayerCache
 from sproutlm.model.config import ModelConfig
-from sproutlm.model.kernels import attend, attention_backends, rms_norm, rotate, swiglu
+from sproutlm.model.kernels import attend, attention_backends, dropout, linear, pack_matrix, rms_norm, rotate, swiglu
 
 Rotation = tuple[Tensor, Tensor]  # RoPE's cosines and sines, (B or 1, T, 1, D / 2)
+
+
+@functools.cache
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.compile(function)
 
 
 class Linear(nn.Module):
@@ -28,9 +34,10 @@ class Linear(nn.Module):
         self.parts = parts
         self.weight = nn.Parameter(torch.empty(sum(parts), width))
         self.bias = nn.Parameter(torch.zeros(sum(parts))) if bias else None
+        self.packed: Tensor | None = None
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.weight.to(x.dtype), None if self.bias is None else self.bias.to(x.dtype))
+        return linear(x, self.weight, self.bias, self.packed)
 
 
 class Norm(nn.Module):
@@ -58,19 +65,22 @@ class Attention(nn.Module):
 
     def project(self, x: Tensor, rotation: Rotation | None) -> tuple[Tensor, Tensor, Tensor]:
         """Queries, keys and values, each (B, H, T, D)."""
-        q, k, v = self.qkv(x).unflatten(-1, (-1, self.head_dim)).split(self.heads, dim=2)
-        if self.q_norm is not None and self.k_norm is not None:
-            q, k = self.q_norm(q), self.k_norm(k)
+        heads, kv_heads = self.heads[:2]
+        qk, v = self.qkv(x).view(*x.shape[:2], -1, self.head_dim).split_with_sizes([heads + kv_heads, kv_heads], dim=2)
+        if self.q_norm is not None and self.k_norm is not None:  # queries and keys together take half the calls
+            gains = torch.stack([self.q_norm.weight] * heads + [self.k_norm.weight] * kv_heads)
+            qk = rms_norm(qk, None, self.q_norm.eps) * gains.to(x.dtype)
         if rotation is not None:
-            q, k = rotate(q, *rotation), rotate(k, *rotation)
-        return q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+            qk = rotate(qk, *rotation)
+        q, k = qk.transpose(1, 2).split_with_sizes([heads, kv_heads], dim=1)
+        return q, k, v.transpose(1, 2)
 
     def forward(self, x: Tensor, rotation: Rotation | None, mask: Tensor | None, cache: LayerCache | None) -> Tensor:
         q, k, v = self.project(x, rotation)
         if cache is not None:
             stored = cache.extend(k, v)
             k, v = (k, v) if mask is None else stored  # with no mask, these are the first tokens
-        y = attend(q, k, v, mask, self.dropout if self.training else 0.0)
+        y = attend(q, k, v, mask, self.dropout * self.training)
         return self.out(y.transpose(1, 2).flatten(2))
 
 
@@ -102,8 +112,8 @@ class Block(nn.Module):
         self.mlp = MLP(config)
 
     def forward(self, x: Tensor, rotation: Rotation | None, mask: Tensor | None, cache: LayerCache | None) -> Tensor:
-        x = x + F.dropout(self.attention(self.attention_norm(x), rotation, mask, cache), self.dropout, self.training)
-        return x + F.dropout(self.mlp(self.mlp_norm(x)), self.dropout, self.training)
+        x = x + dropout(self.attention(self.attention_norm(x), rotation, mask, cache), self.dropout * self.training)
+        return x + dropout(self.mlp(self.mlp_norm(x)), self.dropout * self.training)
 
 
 class Transformer(nn.Module):
@@ -115,7 +125,7 @@ class Transformer(nn.Module):
         super().__init__()
         self.config = config
         self.dtype = torch.float32
-        self.training_block: Callable[..., Tensor] = Block.__call__  # the trainer may put a compiled one here
+        self.is_compiled = False  # then training runs its parts through torch.compile
 
         def table(rows: int) -> nn.Parameter:
             return nn.Parameter(torch.empty(rows, config.n_embd))
@@ -125,6 +135,7 @@ class Transformer(nn.Module):
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.n_layer))
         self.final_norm = Norm(config.n_embd, config.norm, config.norm_eps)
         self.untied_head = None if config.tie_embeddings else table(config.vocab_size)
+        self.packed_head: Tensor | None = None
 
         # The angles are always fp32: in 16 bits, neighbouring positions of a long context would share one.
         width = config.head_dim if config.pos_encoding == "rope" else config.n_embd
@@ -147,15 +158,20 @@ class Transformer(nn.Module):
             x = x + waves * math.sqrt(2 / x.shape[-1])  # unit length; at full size they would drown the tokens
         else:
             rotation = self.cos[positions][:, :, None].to(self.dtype), self.sin[positions][:, :, None].to(self.dtype)
-        x = F.dropout(x.to(self.dtype), self.config.dropout, self.training)
+        x = dropout(x.to(self.dtype), self.config.dropout * self.training)
         if mask is not None:
-            mask = x.new_full(mask.shape, -math.inf).masked_fill(mask, 0.0)[:, None]  # (B, 1, T, keys), added to scores
+            kind = self.dtype if cache is None else cache.storage.dtype
+            mask = torch.where(mask, 0.0, -math.inf).to(kind)[:, None]  # (B, 1, T, keys), to add to the scores
 
-        run_block = self.training_block if torch.is_grad_enabled() else Block.__call__
+        run_block = self.fastest(Block.forward)  # one compiled block serves every layer, at any depth
         with attention_backends(x.device, has_fixed_shape=mask is None and torch.is_grad_enabled()):
             for index, block in enumerate(self.blocks):
                 x = run_block(block, x, rotation, mask, None if cache is None else cache.layer(index, positions))
-        return self.final_norm(x)
+        return self.fastest(Norm.forward)(self.final_norm, x)
+
+    def fastest(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Validation and sampling come in many shapes and are brief, so they are not worth compiling."""
+        return _compiled(function) if self.is_compiled and torch.is_grad_enabled() else function
 
     @property
     def head(self) -> Tensor:
@@ -167,7 +183,7 @@ class Transformer(nn.Module):
         return self.token_embedding.device
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return F.linear(hidden, self.head.to(hidden.dtype)).float()
+        return linear(hidden, self.head, None, self.packed_head).float()
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
@@ -175,6 +191,14 @@ class Transformer(nn.Module):
     def frozen(self) -> Self:
         """A copy that never trains, with its weights already cast."""
         return copy.deepcopy(self).requires_grad_(False).to(self.dtype).eval()
+
+    def pack_matrices(self) -> Self:
+        """Speed up generation, for a model whose weights no longer change."""
+        self.packed_head = pack_matrix(self.head)
+        for module in self.modules():
+            if isinstance(module, Linear):
+                module.packed = pack_matrix(module.weight)
+        return self
 
     @torch.no_grad()
     def initialise(self, scheme: str, seed: int) -> Self:

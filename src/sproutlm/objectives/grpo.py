@@ -98,7 +98,7 @@ class Grpo(PostObjective[Prompt, GrpoSettings]):
         kl, size = 0.0, self.settings.batch_size * self.settings.group_size
         for start in range(0, len(examples), size):
             batch = pack(examples[start : start + size]).to(self.model.device)
-            kl += float(self._kl(batch, token_log_probs(self.model, batch, self.settings.temperature)).sum())
+            kl += float(self._kl(batch, token_log_probs(self.model, batch, self.settings.temperature)) @ batch.weights)
         reward, kl, tokens = self.world.sum(sum(rewards), kl, sum(len(completion.ids) for completion in completions))
         return {"val_reward": reward / len(held_out), "kl": kl / tokens}
 

@@ -27,7 +27,7 @@ def pack(examples: Sequence[Example], weights: Sequence[float] | float = 1.0, fe
     """
     families = _families(examples)
     width = max(max(family.length for family in families), min(MIN_ROW, sum(family.length for family in families)))
-    width = _round_up(max(width, MIN_ROW)) if few_shapes else -(-width // 8) * 8
+    width = _round_up(max(width, MIN_ROW)) if few_shapes else -(-width // 16) * 16
 
     free: list[int] = []  # first fit, longest first
     starts = {}
@@ -55,7 +55,9 @@ def pack(examples: Sequence[Example], weights: Sequence[float] | float = 1.0, fe
             branch_of[own], owners[own] = member + 1, member
             start = own.stop
 
-    scored = np.arange(size) if few_shapes else np.flatnonzero(is_scored)
+    # A CPU also builds a kernel for each new shape, so unscored positions round up the number of targets.
+    count = size if few_shapes else min(size, _round_up(int(is_scored.sum())))
+    scored = np.argsort(~is_scored, kind="stable")[:count]
     shares = np.broadcast_to(np.asarray(weights, np.float32), len(examples))[owners] * is_scored
     rows = {"tokens": tokens, "positions": positions, "families": family_of, "branches": branch_of}
     flat = {"scored": scored, "targets": targets[scored], "weights": shares[scored], "owners": owners[scored]}

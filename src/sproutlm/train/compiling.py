@@ -1,4 +1,4 @@
-"""When compiling pays for itself, and how the model is compiled."""
+"""When compiling pays for itself."""
 
 import os
 import shutil
@@ -9,7 +9,6 @@ from importlib.util import find_spec
 import torch
 
 from sproutlm.errors import UserError
-from sproutlm.model.transformer import Block, Transformer
 
 # The work (6 × parameters × tokens) from which a cold compile of about 20 s is won back.
 MIN_FLOP = {"cpu": 2e13, "cuda": 1e15}
@@ -20,11 +19,6 @@ def should_compile(wanted: bool | str, device: torch.device, flop: float) -> boo
     if wanted is True and missing:
         raise UserError(f"runtime.compile = true needs {missing}. Install it, or set runtime.compile to auto or false.")
     return not missing and (wanted is True or (wanted == "auto" and flop >= MIN_FLOP[device.type]))
-
-
-def compile_model(model: Transformer) -> None:
-    """Every layer runs the same compiled block, so depth costs no compile time and never misses the cache."""
-    model.training_block = torch.compile(Block.forward)
 
 
 def _missing_tool(device: torch.device) -> str | None:

@@ -14,7 +14,7 @@ from sproutlm.model.hardware import DTYPES, device_name
 from sproutlm.model.kernels import attention_kind
 from sproutlm.model.transformer import Transformer
 from sproutlm.train.checkpoints import Checkpoints
-from sproutlm.train.compiling import compile_model, should_compile
+from sproutlm.train.compiling import should_compile
 from sproutlm.train.interrupts import stop_requests
 from sproutlm.train.log import Log, rounded
 from sproutlm.train.objective import Loss, Objective
@@ -99,10 +99,9 @@ class Loop:
         model, device, context = self.model, self.world.device, self.model.config.block_size
         flop = 6 * model.parameter_count() * self.settings.max_iters * self.settings.rows_per_step * context
         compiles = should_compile(self.run.runtime.compile, device, flop if self.objective.has_fixed_shape else 0)
-        if compiles:
-            compile_model(model)
+        model.is_compiled = compiles
         precision = next(name for name, dtype in DTYPES.items() if dtype == model.dtype)
-        attention = attention_kind(device, model.dtype, context)
+        attention = attention_kind(device, model.dtype, context, model.config.dropout * self.objective.uses_dropout)
         setup = f"{device_name(device)} {precision} {'compiled' if compiles else 'eager'} {attention}-attention"
         if setup not in self.log.setups:
             self.log.setups.append(setup)
