@@ -44,6 +44,7 @@ pretrain:
   optimizer: muon # muon (with AdamW on embeddings and norms), adamw, adamw8bit or paged_adamw8bit
   learning_rate: 0.004 # AdamW's peak rate
   muon_lr: 0.02 # Muon's peak rate
+  muon_momentum: 0.9 # Muon's momentum; short runs do better with less
   min_lr: 0.0 # AdamW's rate at the end; Muon's falls by the same factor
   warmup_iters: 20 # steps of linear warm-up
   schedule: linear # how the rate decays: linear, cosine or constant
@@ -54,7 +55,7 @@ pretrain:
   beta2: 0.95 # AdamW's memory of squared gradients
   grad_clip: 1.0 # the largest gradient norm; 0 for no clipping
   mixed_precision: auto # bf16, fp16, fp32, or auto: the fastest that the hardware has
-  eval_interval: 200 # steps between validations and text samples
+  eval_interval: 200 # steps between validations
   keep_best: true # end with the weights that validated best, not the last ones
   windows: shuffled # shuffled: all the text once a pass; random: any offset, with replacement
   val_tokens: 32768 # held-out tokens that each validation scores
@@ -70,25 +71,26 @@ sft:
     sentence: {weight: 1, examples: 8000}
     story: {weight: 0, examples: 50000}
   replay_windows: 3 # windows of the corpus added to each step, so that it is not forgotten
-  replay_weight: 1.0 # the weight of their loss
+  replay_weight: 1.0 # the weight of the replayed windows' loss
   max_iters: 800 # optimizer steps
   batch_size: 48 # conversations in one forward pass
-  grad_accum_steps: 1 # from here on, as under pretrain
-  optimizer: muon
-  learning_rate: 0.002
-  muon_lr: 0.01
-  min_lr: 0.0
-  warmup_iters: 20
-  schedule: linear
-  decay_fraction: 0.7
-  weight_decay: 0.1
-  decay_all: false
-  beta1: 0.9
-  beta2: 0.95
-  grad_clip: 1.0
-  mixed_precision: auto
-  eval_interval: 200
-  keep_best: true
+  grad_accum_steps: 1 # forward passes in a step; runtime.processes share them
+  optimizer: muon # muon (with AdamW on embeddings and norms), adamw, adamw8bit or paged_adamw8bit
+  learning_rate: 0.002 # AdamW's peak rate
+  muon_lr: 0.01 # Muon's peak rate
+  muon_momentum: 0.95 # Muon's momentum
+  min_lr: 0.0 # AdamW's rate at the end; Muon's falls by the same factor
+  warmup_iters: 20 # steps of linear warm-up
+  schedule: linear # how the rate decays: linear, cosine or constant
+  decay_fraction: 0.7 # the last share of the steps, over which it decays
+  weight_decay: 0.1 # on matrices and embeddings
+  decay_all: false # also decay norms and biases
+  beta1: 0.9 # AdamW's momentum
+  beta2: 0.95 # AdamW's memory of squared gradients
+  grad_clip: 1.0 # the largest gradient norm; 0 for no clipping
+  mixed_precision: auto # bf16, fp16, fp32, or auto: the fastest that the hardware has
+  eval_interval: 200 # steps between validations
+  keep_best: true # end with the weights that validated best, not the last ones
 
 dpo:
   enabled: true # false passes the model through
@@ -99,28 +101,29 @@ dpo:
     arithmetic: {weight: 0, examples: 700}
     sentence: {weight: 1, examples: 16000}
     story: {weight: 0, examples: 50000}
-  replay_windows: 2 # as under sft
-  replay_weight: 1.0
+  replay_windows: 2 # windows of the corpus added to each step, so that it is not forgotten
+  replay_weight: 1.0 # the weight of the replayed windows' loss
   beta: 0.3 # higher keeps the model closer to the SFT model
   chosen_weight: 0.5 # the weight of an SFT loss on chosen answers, which keeps them likely; 0 is plain DPO
   max_iters: 160 # optimizer steps
   batch_size: 24 # pairs in one forward pass
-  grad_accum_steps: 1 # from here on, as under pretrain
-  optimizer: muon
-  learning_rate: 0.0003
-  muon_lr: 0.001
-  min_lr: 0.0
-  warmup_iters: 10
-  schedule: linear
-  decay_fraction: 0.7
-  weight_decay: 0.0
-  decay_all: false
-  beta1: 0.9
-  beta2: 0.95
-  grad_clip: 1.0
-  mixed_precision: auto
-  eval_interval: 40
-  keep_best: true
+  grad_accum_steps: 1 # forward passes in a step; runtime.processes share them
+  optimizer: muon # muon (with AdamW on embeddings and norms), adamw, adamw8bit or paged_adamw8bit
+  learning_rate: 0.0003 # AdamW's peak rate
+  muon_lr: 0.001 # Muon's peak rate
+  muon_momentum: 0.95 # Muon's momentum
+  min_lr: 0.0 # AdamW's rate at the end; Muon's falls by the same factor
+  warmup_iters: 10 # steps of linear warm-up
+  schedule: linear # how the rate decays: linear, cosine or constant
+  decay_fraction: 0.7 # the last share of the steps, over which it decays
+  weight_decay: 0.0 # on matrices and embeddings
+  decay_all: false # also decay norms and biases
+  beta1: 0.9 # AdamW's momentum
+  beta2: 0.95 # AdamW's memory of squared gradients
+  grad_clip: 1.0 # the largest gradient norm; 0 for no clipping
+  mixed_precision: auto # bf16, fp16, fp32, or auto: the fastest that the hardware has
+  eval_interval: 40 # steps between validations
+  keep_best: true # end with the weights that validated best, not the last ones
 
 grpo:
   enabled: true # false passes the model through
@@ -133,30 +136,31 @@ grpo:
     arithmetic: {weight: 15, examples: 10000}
     sentence: {weight: 1, examples: 8000}
     story: {weight: 0, examples: 50000}
-  replay_windows: 2 # as under sft
-  replay_weight: 0.1
+  replay_windows: 2 # windows of the corpus added to each step, so that it is not forgotten
+  replay_weight: 0.1 # the weight of the replayed windows' loss
   beta: 0.0 # the weight of the KL divergence from the DPO model
   group_size: 8 # samples for each prompt
   temperature: 1.5 # for sampling and scoring alike; a warm model tries more answers
   max_new_tokens: 20 # the longest answer
   max_iters: 400 # optimizer steps
   batch_size: 32 # prompts in one forward pass
-  grad_accum_steps: 1 # from here on, as under pretrain
-  optimizer: muon
-  learning_rate: 0.0003
-  muon_lr: 0.002
-  min_lr: 0.0
-  warmup_iters: 10
-  schedule: linear
-  decay_fraction: 0.7
-  weight_decay: 0.0
-  decay_all: false
-  beta1: 0.9
-  beta2: 0.95
-  grad_clip: 1.0
-  mixed_precision: auto
-  eval_interval: 100
-  keep_best: true
+  grad_accum_steps: 1 # forward passes in a step; runtime.processes share them
+  optimizer: muon # muon (with AdamW on embeddings and norms), adamw, adamw8bit or paged_adamw8bit
+  learning_rate: 0.0003 # AdamW's peak rate
+  muon_lr: 0.002 # Muon's peak rate
+  muon_momentum: 0.95 # Muon's momentum
+  min_lr: 0.0 # AdamW's rate at the end; Muon's falls by the same factor
+  warmup_iters: 10 # steps of linear warm-up
+  schedule: linear # how the rate decays: linear, cosine or constant
+  decay_fraction: 0.7 # the last share of the steps, over which it decays
+  weight_decay: 0.0 # on matrices and embeddings
+  decay_all: false # also decay norms and biases
+  beta1: 0.9 # AdamW's momentum
+  beta2: 0.95 # AdamW's memory of squared gradients
+  grad_clip: 1.0 # the largest gradient norm; 0 for no clipping
+  mixed_precision: auto # bf16, fp16, fp32, or auto: the fastest that the hardware has
+  eval_interval: 100 # steps between validations
+  keep_best: true # end with the weights that validated best, not the last ones
 
 eval:
   tasks: [arithmetic, sentence] # built-in tasks to score; your own files' held-out rows are always scored

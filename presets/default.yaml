@@ -13,31 +13,31 @@ model:
    init_from: null, init_path: data/none}
 pretrain:
   {max_iters: 1200, batch_size: 32, grad_accum_steps: 1, optimizer: muon, learning_rate: 0.004, muon_lr: 0.02,
-   min_lr: 0.0, warmup_iters: 20, schedule: linear, decay_fraction: 0.7, weight_decay: 0.1, decay_all: false,
-   beta1: 0.9, beta2: 0.95, grad_clip: 1.0, mixed_precision: auto, eval_interval: 200, keep_best: true,
-   windows: shuffled, val_tokens: 32768, final_val_tokens: 1000000}
+   muon_momentum: 0.9, min_lr: 0.0, warmup_iters: 20, schedule: linear, decay_fraction: 0.7, weight_decay: 0.1,
+   decay_all: false, beta1: 0.9, beta2: 0.95, grad_clip: 1.0, mixed_precision: auto, eval_interval: 200,
+   keep_best: true, windows: shuffled, val_tokens: 32768, final_val_tokens: 1000000}
 sft:
   {enabled: true, path: data/none, val_fraction: 0.1, val_examples: 192, tasks: {arithmetic: {weight: 2,
    examples: 700}, sentence: {weight: 1, examples: 8000}, story: {weight: 0, examples: 50000}}, replay_windows: 3,
    replay_weight: 1.0, max_iters: 800, batch_size: 48, grad_accum_steps: 1, optimizer: muon, learning_rate: 0.002,
-   muon_lr: 0.01, min_lr: 0.0, warmup_iters: 20, schedule: linear, decay_fraction: 0.7, weight_decay: 0.1,
-   decay_all: false, beta1: 0.9, beta2: 0.95, grad_clip: 1.0, mixed_precision: auto, eval_interval: 200,
-   keep_best: true}
+   muon_lr: 0.01, muon_momentum: 0.95, min_lr: 0.0, warmup_iters: 20, schedule: linear, decay_fraction: 0.7,
+   weight_decay: 0.1, decay_all: false, beta1: 0.9, beta2: 0.95, grad_clip: 1.0, mixed_precision: auto,
+   eval_interval: 200, keep_best: true}
 dpo:
   {enabled: true, path: data/none, val_fraction: 0.1, val_examples: 128, tasks: {arithmetic: {weight: 0,
    examples: 700}, sentence: {weight: 1, examples: 16000}, story: {weight: 0, examples: 50000}}, replay_windows: 2,
    replay_weight: 1.0, beta: 0.3, chosen_weight: 0.5, max_iters: 160, batch_size: 24, grad_accum_steps: 1,
-   optimizer: muon, learning_rate: 0.0003, muon_lr: 0.001, min_lr: 0.0, warmup_iters: 10, schedule: linear,
-   decay_fraction: 0.7, weight_decay: 0.0, decay_all: false, beta1: 0.9, beta2: 0.95, grad_clip: 1.0,
-   mixed_precision: auto, eval_interval: 40, keep_best: true}
+   optimizer: muon, learning_rate: 0.0003, muon_lr: 0.001, muon_momentum: 0.95, min_lr: 0.0, warmup_iters: 10,
+   schedule: linear, decay_fraction: 0.7, weight_decay: 0.0, decay_all: false, beta1: 0.9, beta2: 0.95,
+   grad_clip: 1.0, mixed_precision: auto, eval_interval: 40, keep_best: true}
 grpo:
   {enabled: true, path: data/none, reward: numeric, reward_path: data/none, val_fraction: 0.1, val_examples: 256,
    tasks: {arithmetic: {weight: 15, examples: 10000}, sentence: {weight: 1, examples: 8000}, story: {weight: 0,
    examples: 50000}}, replay_windows: 2, replay_weight: 0.1, beta: 0.0, group_size: 8, temperature: 1.5,
    max_new_tokens: 20, max_iters: 400, batch_size: 32, grad_accum_steps: 1, optimizer: muon, learning_rate: 0.0003,
-   muon_lr: 0.002, min_lr: 0.0, warmup_iters: 10, schedule: linear, decay_fraction: 0.7, weight_decay: 0.0,
-   decay_all: false, beta1: 0.9, beta2: 0.95, grad_clip: 1.0, mixed_precision: auto, eval_interval: 100,
-   keep_best: true}
+   muon_lr: 0.002, muon_momentum: 0.95, min_lr: 0.0, warmup_iters: 10, schedule: linear, decay_fraction: 0.7,
+   weight_decay: 0.0, decay_all: false, beta1: 0.9, beta2: 0.95, grad_clip: 1.0, mixed_precision: auto,
+   eval_interval: 100, keep_best: true}
 eval:
   {tasks: [arithmetic, sentence], examples: 1000, val_tokens: 1000000, temperature: 0.8, max_new_tokens: 32,
    batch_size: 64, choices_path: data/none}

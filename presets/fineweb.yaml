@@ -8,7 +8,7 @@ tokenizer: {vocab_size: 32768, sample_mb: 128}
 model: {n_layer: 8, n_head: 8, n_embd: 512, block_size: 1024}
 pretrain:
   {max_iters: 6000, batch_size: 32, grad_accum_steps: 4, warmup_iters: 50, weight_decay: 0.05, eval_interval: 500,
-   val_tokens: 524288}
+   muon_momentum: 0.95, val_tokens: 524288}
 sft: {muon_lr: 0.005, learning_rate: 0.001}
 dpo: {muon_lr: 0.0005}
 grpo: {muon_lr: 0.001}

@@ -8,7 +8,8 @@ data:
       held_out: true
 tokenizer: {vocab_size: 8192}
 model: {n_layer: 6, n_head: 6, n_embd: 384, block_size: 512}
-pretrain: {max_iters: 5000, batch_size: 48, weight_decay: 0.05, eval_interval: 500, val_tokens: 262144}
+pretrain:
+  {max_iters: 5000, batch_size: 48, muon_momentum: 0.95, weight_decay: 0.05, eval_interval: 500, val_tokens: 262144}
 sft:
   {max_iters: 1500, muon_lr: 0.005, learning_rate: 0.001, eval_interval: 250, replay_windows: 2,
    tasks: {arithmetic: {weight: 3}, sentence: {weight: 1}, story: {weight: 2}}}

@@ -104,7 +104,7 @@ def test_muon_agrees_with_torchs_own():
     torch.manual_seed(0)
     ours = [torch.randn(shape) for shape in ((16, 16), (16, 16), (48, 16), (16, 48))]
     start, theirs = [each.clone() for each in ours], [each.clone() for each in ours]
-    optimizers = Muon(ours, 0.02, 0.1, torch.float32), torch.optim.Muon(theirs, lr=0.02, weight_decay=0.1)
+    optimizers = Muon(ours, 0.02, 0.95, 0.1, torch.float32), torch.optim.Muon(theirs, lr=0.02, weight_decay=0.1)
     for _ in range(3):
         for mine, other in zip(ours, theirs, strict=True):
             mine.grad = torch.randn_like(mine)

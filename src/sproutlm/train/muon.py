@@ -7,8 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-MOMENTUM = 0.95
-
 
 def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     """Push the singular values of (count, rows, columns >= rows) towards 1 by five Newton-Schulz steps."""
@@ -22,12 +20,14 @@ def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """Unlike torch's own, it orthogonalises all matrices of a shape as one batch, and can be captured."""
 
-    def __init__(self, matrices: list[Tensor], lr: Tensor | float, weight_decay: float, dtype: torch.dtype) -> None:
+    def __init__(
+        self, matrices: list[Tensor], lr: Tensor | float, momentum: float, weight_decay: float, dtype: torch.dtype
+    ) -> None:
         by_shape = defaultdict(list)
         for matrix in matrices:
             by_shape[matrix.shape].append(matrix)
         super().__init__([{"params": group} for group in by_shape.values()], {"lr": lr, "weight_decay": weight_decay})
-        self._dtype = dtype
+        self._momentum, self._dtype = momentum, dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -37,7 +37,7 @@ class Muon(torch.optim.Optimizer):
             state = self.state[matrices[0]]
             if not state:
                 state["momentum"] = torch.zeros_like(gradients)
-            nesterov = gradients.lerp_(state["momentum"].lerp_(gradients, 1 - MOMENTUM), MOMENTUM)
+            nesterov = gradients.lerp_(state["momentum"].lerp_(gradients, 1 - self._momentum), self._momentum)
             rows, columns = matrices[0].shape
             if rows > columns:
                 updates = orthogonalise(nesterov.mT, self._dtype).mT.float() * (rate * math.sqrt(rows / columns))

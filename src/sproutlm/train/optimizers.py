@@ -80,7 +80,10 @@ def _create(model: Transformer, settings: TrainSettings) -> list[torch.optim.Opt
         return [adamw(tables + projections)]
     if settings.optimizer == "muon":
         matrices = [part for layer in layers for part in _separate_matrices(layer)]
-        return [adamw(tables), Muon(matrices, settings.muon_lr, settings.weight_decay, model.dtype)]
+        return [
+            adamw(tables),
+            Muon(matrices, settings.muon_lr, settings.muon_momentum, settings.weight_decay, model.dtype),
+        ]
 
     import bitsandbytes
 

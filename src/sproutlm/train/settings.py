@@ -15,6 +15,7 @@ class TrainSettings(Settings):
     optimizer: Literal["muon", "adamw", "adamw8bit", "paged_adamw8bit"]
     learning_rate: PositiveFloat
     muon_lr: PositiveFloat
+    muon_momentum: Share
     min_lr: NonNegativeFloat
     warmup_iters: NonNegativeInt
     schedule: Literal["linear", "cosine", "constant"]

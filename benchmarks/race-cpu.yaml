@@ -1,0 +1,14 @@
+# Tiny Shakespeare by character to a held-out loss of 1.60, with at most 1M parameters.
+# Tuned on the last 50,000 characters of the training split.
+data:
+  split: position
+  val_fraction: 0.1
+  downloads:
+    - url: https://raw.githubusercontent.com/karpathy/char-rnn/6f9487a6fe5b420b7ca9afb0d7c078e37c1d1b4e/data/tinyshakespeare/input.txt
+      sha256: 86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed
+tokenizer: {kind: char, vocab_size: null}
+model: {n_layer: 2}
+pretrain:
+  {max_iters: 800, batch_size: 16, muon_lr: 0.03, muon_momentum: 0.8, weight_decay: 0.05, decay_fraction: 0.9,
+   eval_interval: 800, keep_best: false}
+runtime: {compile: true}
