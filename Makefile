@@ -20,21 +20,21 @@ benchmark: .venv/.installed-dev
 	.venv/bin/python -m benchmarks
 
 gpu: .venv/.installed-dev
-	.venv/bin/python -c "import sys, torch; torch.accelerator.is_available() or sys.exit('torch finds no GPU here')"
+	@.venv/bin/python -c "import sys, torch; torch.accelerator.is_available() or sys.exit('torch finds no GPU here')"
 	.venv/bin/python -m pytest tests/test_gpu.py
 	.venv/bin/python -m benchmarks training post-training generation --quick
 
 .venv/.created:
-	$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('sproutlm needs Python 3.11 or later: make PYTHON=python3.11')"
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('sproutlm needs Python 3.11 or later: make PYTHON=python3.11')"
 	$(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --upgrade pip
-	touch $@
+	@touch $@
 
 .venv/.installed: .venv/.created pyproject.toml constraints.txt
 	@echo "Installing into .venv, which takes a few minutes the first time."
 	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable .
-	touch $@
+	@touch $@
 
 .venv/.installed-dev: .venv/.created pyproject.toml constraints.txt
 	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	touch $@ .venv/.installed
+	@touch $@ .venv/.installed

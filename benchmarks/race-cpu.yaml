@@ -11,4 +11,3 @@ model: {n_layer: 2}
 pretrain:
   {max_iters: 800, batch_size: 16, muon_lr: 0.03, muon_momentum: 0.8, weight_decay: 0.05, decay_fraction: 0.9,
    eval_interval: 800, keep_best: false}
-runtime: {compile: true}

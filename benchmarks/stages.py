@@ -35,20 +35,21 @@ def race(options: Options) -> None:
     project.time("dvc", "repro", "tokenize_to_bin")
     params, rows = yaml.safe_load((project.root / "params.yaml").read_bytes()), []
     tokens = params["pretrain"]["max_iters"] * params["pretrain"]["batch_size"] * params["model"]["block_size"]
-    for seed in range(1, 2 + options.rounds):
-        project.set(seed=seed)
+    runs = {"compiled, cold cache": True, "compiled, warm cache": True, "`compile: auto`": "auto"}
+    for seed, (name, compiled) in enumerate(runs.items(), 1):
+        project.set(seed=seed, runtime={"compile": compiled})
         seconds, metrics = project.time("dvc", "repro", "pretrain")[0], project.metrics("pretrain")
         figures = [
             f"{metrics['val_loss']:.3f}",
             f"{metrics['bits_per_byte']:.3f}",
             f"{tokens / metrics['tokens_per_second']:.1f}",
         ]
-        rows.append([f"seed {seed}, {'cold' if seed == 1 else 'warm'} compile cache", *figures, f"{seconds:.1f}"])
+        rows.append([f"seed {seed}, {name}", *figures, f"{seconds:.1f}"])
     print_table([settings.name, "Held-out loss", "Bits per byte", "Training, s", "Whole stage, s"], rows)
 
 
 def data(options: Options) -> None:
-    """One file of the text, repeated to size. Each copy's lines are numbered, so that no passage comes twice."""
+    """One file of the text, repeated to size. Each copy's lines end in another number."""
     files = list_files(options.text, TEXT_SUFFIXES + RECORD_SUFFIXES) if options.text else []
     text = "\n".join([passage.text for file in files for passage in read_passages(file, "text", 2**15)] or plays())
     rows, path = [], WORK / "large.txt"

@@ -9,7 +9,7 @@ from sproutlm.model.start import starting_model
 from sproutlm.objectives.pretrain import Pretrain
 from sproutlm.objectives.pretrain_settings import PretrainSettings
 from sproutlm.pipeline.stage import run_stage
-from sproutlm.pipeline.training import Training, training_stage
+from sproutlm.pipeline.training import Data, Training, training_stage
 
 
 @training_stage
@@ -20,7 +20,7 @@ def main(training: Training) -> None:
     saved = starting_model(training.stage.settings("model", ModelSettings), tokenizer, training.seed)
     model = training.place(saved.model, settings)
     objective = Pretrain(model, tokenizer, tokens, settings, training.world, training.seed)
-    training.train(saved, objective, settings, "corpus", f"{tokens.source} ({len(tokens.train):,} tokens)")
+    training.train(saved, objective, settings, Data("corpus", f"{tokens.source} ({len(tokens.train):,} tokens)"))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ def jsonl(folder, *rows):
     "row",
     [
         {"prompt": ASK, "completion": GOOD},
+        {"data": [1], "prompt": ASK, "completion": GOOD},
         {"Question": ASK, "Answer": GOOD, "id": 3},
         {"prompt": [user(ASK)], "completion": [assistant(GOOD)]},
         {"instruction": "Translate", "input": "thé", "output": GOOD},

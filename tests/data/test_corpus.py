@@ -151,6 +151,13 @@ def test_a_bad_corpus_is_refused_with_its_cause(tmp_path, name):
         build(written(tmp_path, name, BAD[name][0]))
 
 
+def test_a_linked_folder_is_not_skipped_in_silence(tmp_path):
+    written(tmp_path, "texts/a.txt", JOINED)
+    (tmp_path / "texts" / "more").symlink_to(written(tmp_path, "elsewhere/b.txt", JOINED).parent)
+    with pytest.raises(UserError, match="more is a link to a folder"):
+        build(tmp_path / "texts")
+
+
 def test_archives_that_explode_or_escape_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("sproutlm.data.files.FREE_EXPANSION", 2**20)
     flood = b"a " * 2**22

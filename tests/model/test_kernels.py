@@ -5,9 +5,9 @@ import torch.nn.functional as F
 
 from sproutlm.model import hardware, logprobs
 from sproutlm.model.batch import windows
-from sproutlm.model.kernels import attend
+from sproutlm.model.kernels import attend, dropout
 from sproutlm.train.compiling import should_compile
-from tests.parts import SHAPES, flat_gradient, model, relative_error
+from tests.parts import SHAPES, flat_gradient, logits, model, relative_error
 
 BATCH = windows(np.random.default_rng(0).integers(0, 320, (7, 49)), 1 / 336)
 TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 5e-2, torch.float16: 1e-2}
@@ -81,6 +81,24 @@ def test_the_compiled_model_equals_the_plain_one():
     assert relative_error(found.detach(), expected.detach()) < 1e-2
     assert relative_error(flat_gradient(fast), flat_gradient(plain)) < 5e-2
     assert fast.state_dict().keys() == plain.state_dict().keys()
+
+
+def test_dropout_drops_its_share_evenly_and_keeps_the_mean():
+    torch.manual_seed(0)
+    ones = torch.ones(50_001, 7, requires_grad=True)
+    dropped = dropout(ones, 0.2)
+    assert dropped.unique().tolist() == [0, 1.25]
+    assert [float((dropped.flatten()[lane::4] == 0).float().mean()) for lane in range(4)] == pytest.approx(
+        [0.2] * 4, abs=0.005
+    )
+    assert torch.equal(torch.autograd.grad(dropped.sum(), ones)[0], dropped)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_packed_matrices_give_the_plain_logits(shape):
+    ids = list(range(10, 50))
+    packed = hardware.for_inference(model(**SHAPES[shape]), torch.device("cpu"), "bf16")
+    assert relative_error(logits(packed, ids), logits(model(**SHAPES[shape]), ids)) < 3e-2
 
 
 def test_rope_angles_are_exact_in_a_bf16_model():

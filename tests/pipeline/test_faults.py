@@ -7,6 +7,7 @@ import threading
 import psutil
 import pytest
 
+from sproutlm.errors import UserError
 from sproutlm.pipeline import scratch
 from tests.projects import STAGES, TRAINING, free_port, stages_run, wait_until
 
@@ -37,7 +38,7 @@ def test_a_run_killed_in_every_stage_ends_with_the_bytes_of_an_undisturbed_one(p
 
 
 def test_killing_dvc_alone_makes_the_trainer_save_and_stop(project):
-    project.set(LONG | {"pretrain.max_iters": 100_000, "runtime.checkpoint_dir": ".scratch"})
+    project.set(LONG | {"pretrain.max_iters": 100_000})
     process = training(project, "dvc", "repro")
     process.kill()
     assert "Stopped and saved after step" in process.communicate(timeout=60)[0]
@@ -51,7 +52,11 @@ def test_params_edited_mid_run_fail_it_and_never_meet_its_checkpoint(project):
     assert process.returncode and "pretrain in params.yaml changed while pretrain was running" in output
     assert not (project.root / "models/pretrain").exists()
     assert "Resuming" not in project.stage("pretrain")
-    project.set(LONG)
+    (project.root / "drive").mkdir()
+    project.checkpoints("pretrain")[0].parent.rename(
+        project.root / "drive" / project.checkpoints("pretrain")[0].parent.name
+    )
+    project.set(LONG | {"runtime.checkpoint_dir": project.root / "drive"})
     assert "Resuming pretrain after step 200" in project.stage("pretrain")
 
 
@@ -65,6 +70,8 @@ def test_a_second_run_waits_for_the_first(tmp_path, capsys):
     with scratch.claim(folder):
         (thread := threading.Thread(target=second)).start()
         wait_until(lambda: "Another run is training" in capsys.readouterr().out)
+        with pytest.raises(UserError, match="each machine its own"), scratch.claim(folder, waits=False):
+            events.append("a machine of a distributed run, which must not wait")
         events.append("first")
     thread.join()
     assert events == ["first", "second"]

@@ -20,7 +20,13 @@ EVERY_STEP = {"checkpoint_seconds": 0}
 
 def before_step(run, step, action):
     work = run.objective.work
-    run.objective.work = lambda current: (action() if current == step else None) or work(current)
+
+    def act_and_work(current):
+        if current == step:
+            action()
+        return work(current)
+
+    run.objective.work = act_and_work
     return run
 
 
@@ -149,12 +155,13 @@ def test_a_small_corpus_ends_with_its_best_weights_not_memorised_ones(tmp_path):
     assert scores["val_loss"] == min(row["val_loss"] for row in log.validations) < log.validations[-1]["val_loss"] - 0.5
 
 
+@pytest.mark.parametrize("stage", ["pretrain", "grpo"])
 @pytest.mark.parametrize("poisoned", ["weights", "gradient"])
-def test_nan_stops_the_run_and_is_never_checkpointed(tmp_path, poisoned):
-    run = loop("pretrain", tmp_path, runtime=EVERY_STEP)
+def test_nan_stops_the_run_and_is_never_checkpointed(tmp_path, poisoned, stage):
+    run = loop(stage, tmp_path, runtime=EVERY_STEP)
     target = run.model.head.data if poisoned == "weights" else run.stepper.gradient
-    with pytest.raises(UserError, match=r"diverged.*pretrain\.learning_rate"):
-        before_step(run, 5, lambda: target.fill_(math.nan).size() and None).train()
+    with pytest.raises(UserError, match=rf"diverged.*{stage}\.learning_rate"):
+        before_step(run, 5, lambda: target.fill_(math.nan)).train()
     state, log = run.checkpoints.load()
     assert log.step == 5 and all(value.isfinite().all() for value in state.values())
 

@@ -89,10 +89,14 @@ def list_files(path: Path, suffixes: tuple[str, ...], members: str = "*") -> lis
     inside = sorted(path.rglob("*"), key=Path.as_posix) if path.is_dir() else [path]
     root = path if path.is_dir() else path.parent
     files: list[File] = []
-    for found in filter(Path.is_file, inside):
+    for found in (each for each in inside if not each.is_dir() or each.is_symlink()):
         name = found.relative_to(root).as_posix()
         if found != path and _is_hidden(name):
             continue
+        if not found.is_file():
+            raise UserError(
+                f"{found} is a link to a folder, or no ordinary file. DVC cannot track it: copy the text in."
+            )
         if found.suffix.lower() == ".zip":
             files += _zip_members(found, name, members)
         else:

@@ -74,10 +74,10 @@ def _numbered_rows(file: File, columns: Collection[str]) -> Iterator[tuple[int, 
         if file.suffix in (".csv", ".tsv"):
             yield from _table_rows(file.name, text, columns)
         elif file.suffix == ".json":
-            yield from _json_values(file.name, text.read(MAX_JSON_CHARS), 1)
+            yield from _json_values(file.name, text.read(MAX_JSON_CHARS), 1, may_be_array=True)
         else:
             for number, line in enumerate(iter(lambda: text.readline(MAX_JSON_CHARS), ""), 1):
-                yield from _json_values(file.name, line, number)
+                yield from _json_values(file.name, line, number, may_be_array=False)
 
 
 _DECODER = json.JSONDecoder()
@@ -85,15 +85,15 @@ _ARRAY_START = re.compile(r'\s*(\{\s*"(?:data|rows|records|examples|train)"\s*:\
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
-def _json_values(name: str, source: str, line: int) -> Iterator[tuple[int, Any]]:
+def _json_values(name: str, source: str, line: int, may_be_array: bool) -> Iterator[tuple[int, Any]]:
     """The items of an array, or values one after another, decoded singly to know the line of each."""
     if len(source) == MAX_JSON_CHARS:
         raise UserError(f"{name}, line {line}: more than 256 MB of JSON in one piece. Use JSON Lines, a row a line.")
     position, counted, stop = 0, 0, len(source.rstrip())
-    if opening := _ARRAY_START.match(source):
-        closing = re.search(r"\]\s*\}\s*$" if opening[1] else r"\]\s*$", source)
-        if not closing:
-            raise UserError(f"{name}, line {line + source.count(chr(10), 0, stop)}: the list of rows is not closed.")
+    if (opening := _ARRAY_START.match(source)) and may_be_array:
+        if not (closing := re.search(r"\]\s*\}\s*$" if opening[1] else r"\]\s*$", source)):
+            last = line + source.count("\n", 0, stop)
+            raise UserError(f"{name}, line {last}: the list of rows is not closed, or something follows it.")
         position, stop = opening.end(), closing.start()
     while (position := _BETWEEN_VALUES.match(source, position).end()) < stop:  # type: ignore[union-attr]
         line, counted = line + source.count("\n", counted, position), position

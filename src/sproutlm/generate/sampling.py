@@ -43,4 +43,5 @@ def pick_tokens(logits: Tensor, noise: Tensor, sampling: Sampling) -> Tensor:
         probabilities = probabilities * (probabilities.cumsum(dim=-1) - probabilities < sampling.top_p)
     cumulative = probabilities.cumsum(dim=-1)
     picks = torch.searchsorted(cumulative, (1 - noise[:, None]) * cumulative[:, -1:])
+    picks.clamp_(max=logits.shape[1] - 1)  # only NaN gets past the end, and the training loop reports that
     return (picks if candidates is None else candidates.gather(1, picks))[:, 0]

@@ -7,12 +7,14 @@ from typing import Any, Literal, TypedDict
 from sproutlm.model.config import ModelConfig
 from sproutlm.model.stock import OWN_TYPE, model_type
 
+Origin = Literal["pretrained", "corpus", "built-in", "own"]
+
 
 class StageRecord(TypedDict):
     """One entry of training.json. It holds no time and no folder name, so equal runs write equal bytes."""
 
     stage: str
-    origin: Literal["pretrained", "corpus", "built-in", "own"]
+    origin: Origin
     data: str
     settings: dict[str, Any]
     scores: dict[str, float]

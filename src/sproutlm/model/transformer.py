@@ -5,9 +5,9 @@ gradients add up in fp32.
 """
 
 import copy
+import functools
 import math
 from collections.abc import Callable
-import functools
 from typing import Any, Self
 
 import torch

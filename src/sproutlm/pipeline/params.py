@@ -17,7 +17,7 @@ from sproutlm.pipeline.stage import read_yaml
 from sproutlm.settings import Seed, Settings, parse
 from sproutlm.train.settings import RuntimeSettings
 
-GENTLE_RATE = 1e-3  # from-scratch rates, which are higher, erase what a pretrained model knows
+GENTLE_RATE = 1e-3  # from-scratch rates, which start here, erase what a pretrained model knows
 
 
 class Params(Settings):
@@ -49,9 +49,9 @@ class Params(Settings):
         post = {name: stage for name in ("sft", "dpo", "grpo") if (stage := getattr(self, name)).enabled and stage.path}
         for name, stage in {"pretrain": self.pretrain, **post}.items():
             for key in ["learning_rate", "muon_lr"] if stage.optimizer == "muon" else ["learning_rate"]:
-                if self.model.is_pretrained and stage.max_iters and getattr(stage, key) > GENTLE_RATE:
+                if self.model.is_pretrained and stage.max_iters and getattr(stage, key) >= GENTLE_RATE:
                     raise ValueError(
-                        f"{name}.{key} = {getattr(stage, key)} would wreck a pretrained model; allowed: at most "
+                        f"{name}.{key} = {getattr(stage, key)} would wreck a pretrained model; allowed: below "
                         f"{GENTLE_RATE}. `sproutlm preset finetune` sets gentle rates."
                     )
         return self

@@ -11,7 +11,7 @@ from sproutlm.objectives.dataset import Form, Row, load_dataset
 from sproutlm.objectives.post import PostObjective, S
 from sproutlm.objectives.post_settings import PostSettings
 from sproutlm.objectives.replay import Replay
-from sproutlm.pipeline.training import Training
+from sproutlm.pipeline.training import Data, Training
 
 CORPUS, TOKENS = Path("data/corpus"), Path("data/tokens")
 _DROPPED = {
@@ -45,9 +45,8 @@ def post_train(
         extras.append(Replay(model, open_token_files(TOKENS, saved.tokenizer).train, settings, world, training.seed))
     objective = kind(model, saved.tokenizer, dataset, settings, world, training.seed)
     counts = {f"rows_{cause}": count for cause, count in dataset.dropped.items() if count}
-    training.train(
-        saved, objective, settings, "own" if settings.path else "built-in", dataset.description, extras, counts
-    )
+    data = Data("own" if settings.path else "built-in", dataset.description, counts)
+    training.train(saved, objective, settings, data, extras)
 
 
 def _reason_to_skip(stage: str, settings: PostSettings, history: list[StageRecord]) -> str | None:

@@ -23,6 +23,15 @@ def write_results(stage: str, metrics: dict[str, Any], log: Log) -> None:
             writer.writerows(rows)
 
 
+def costs(log: Log, device: torch.device) -> dict[str, float | str]:
+    return {
+        "tokens_per_second": round(log.tokens_per_second),
+        "peak_memory_mb": peak_memory_mb(device),
+        "seconds": round(log.seconds, 1),
+        "setup": ", then ".join(log.setups),
+    }
+
+
 def peak_memory_mb(device: torch.device) -> int:
     """On CUDA the tensors' peak, which leaves out paged optimizer state; elsewhere the process's."""
     if device.type == "cuda":

@@ -7,16 +7,22 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from sproutlm.errors import UserError
+
 KEPT_ABANDONED = 3  # for each stage
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[None]:
+def claim(folder: Path, waits: bool = True) -> Iterator[None]:
     """Hold STAGE-FINGERPRINT for one run. It is removed if the run succeeds, and kept if it does not."""
     lock = _lock(folder)
     try:
         lock.acquire(blocking=False)
     except Timeout:
+        if not waits:  # the holder may be another machine of this very run, which is waiting for this one
+            raise UserError(
+                f"another run is using {folder}. Wait for it, or give each machine its own runtime.checkpoint_dir."
+            ) from None
         print(f"Another run is training the same model in {folder}. Waiting for it; Ctrl-C gives up.", flush=True)
         lock.acquire()
     try:

@@ -3,19 +3,20 @@
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 from sproutlm.data.order import mix
 from sproutlm.errors import UserError
-from sproutlm.model.card import StageRecord
+from sproutlm.model.card import Origin, StageRecord
 from sproutlm.model.folder import SavedModel, save_model
 from sproutlm.model.hardware import DTYPES, choose_precision
 from sproutlm.model.transformer import Transformer
 from sproutlm.pipeline import scratch
 from sproutlm.pipeline.launch import launch, needs_launcher
-from sproutlm.pipeline.results import peak_memory_mb, write_results
+from sproutlm.pipeline.results import costs, write_results
 from sproutlm.pipeline.stage import Stage, project_root
 from sproutlm.train.log import Log
 from sproutlm.train.loop import Loop, Run
@@ -24,6 +25,15 @@ from sproutlm.train.settings import RuntimeSettings, TrainSettings
 from sproutlm.train.world import World
 
 MODELS = Path("models")
+
+
+@dataclass(frozen=True)
+class Data:
+    """What a stage trains on, for its output, metrics and model card."""
+
+    origin: Origin
+    description: str
+    counts: dict[str, int] = field(default_factory=dict)
 
 
 class Training:
@@ -37,48 +47,42 @@ class Training:
         return model.to(self.world.device)
 
     def train(
-        self,
-        saved: SavedModel,
-        objective: Objective,
-        settings: TrainSettings,
-        origin: Any,
-        data: str,
-        extras: Sequence[Loss] = (),
-        counts: dict[str, int] | None = None,
+        self, saved: SavedModel, objective: Objective, settings: TrainSettings, data: Data, extras: Sequence[Loss] = ()
     ) -> None:
-        """Train `saved.model` and write the stage's outputs. `origin` and `data` go into its history."""
-        stage, world, fingerprint = self.stage, self.world, self.stage.fingerprint()
-        if len(set(world.gather(int(fingerprint[:12], 16)))) > 1:
-            raise UserError(f"the machines' params, code or data for {stage.name} differ. Check out and pull the same.")
-        passes = settings.max_iters / objective.steps_per_pass
+        """Train `saved.model` and write the stage's outputs."""
+        name, world = self.stage.name, self.world
         world.say(
-            f"{stage.name}: {saved.model.parameter_count():,} parameters, {settings.max_iters:,} steps, "
-            f"{passes:,.2f} passes over {data}"
+            f"{name}: {saved.model.parameter_count():,} parameters, {settings.max_iters:,} steps, "
+            f"{settings.max_iters / objective.steps_per_pass:,.2f} passes over {data.description}"
         )
-        folder = project_root() / self._runtime.checkpoint_dir.expanduser() / f"{stage.name}-{fingerprint}"
-        with scratch.claim(folder) if world.writes else nullcontext():
-            run = Run(stage.name, self.seed, world, self._runtime, folder, saved.tokenizer.hash)
+        folder = self._checkpoint_folder()
+        with scratch.claim(folder, waits=world.size == 1) if world.writes else nullcontext():
+            run = Run(name, self.seed, world, self._runtime, folder, saved.tokenizer.hash)
             log, scores = Loop(saved.model, objective, settings, run, extras).train()
-            described = {
-                key: value.name if isinstance(value, Path) else value for key, value in settings.model_dump().items()
-            }
-            described["seed"] = stage.param("seed")
-            saved.history.append(
-                StageRecord(
-                    stage=stage.name, origin=origin, data=data, settings=described, scores=scores, samples=log.samples
-                )
-            )
-            costs = {
-                "tokens_per_second": round(log.tokens_per_second),
-                "peak_memory_mb": peak_memory_mb(world.device),
-                "seconds": round(log.seconds, 1),
-                "setup": ", then ".join(log.setups),
-            }
-            self._write(saved, scores | (counts or {}) | costs, log)
+            saved.history.append(self._record(settings, data, scores, log))
+            self._write(saved, scores | data.counts | costs(log, world.device), log)
 
     def pass_through(self, saved: SavedModel, reason: str) -> None:
         self.world.say(f"{self.stage.name} passes the model through unchanged: {reason}.")
         self._write(saved, {"passed_through": reason}, Log())
+
+    def _checkpoint_folder(self) -> Path:
+        name, fingerprint = self.stage.name, self.stage.fingerprint()
+        if len(set(self.world.gather(int(fingerprint[:12], 16)))) > 1:
+            raise UserError(f"the machines' params, code or data for {name} differ. Check out and pull the same.")
+        return project_root() / self._runtime.checkpoint_dir.expanduser() / f"{name}-{fingerprint}"
+
+    def _record(self, settings: TrainSettings, data: Data, scores: dict[str, float], log: Log) -> StageRecord:
+        # Models get shared, so a path is recorded by its last part alone.
+        values = {key: value.name if isinstance(value, Path) else value for key, value in settings.model_dump().items()}
+        return StageRecord(
+            stage=self.stage.name,
+            origin=data.origin,
+            data=data.description,
+            settings=values | {"seed": self.stage.param("seed")},
+            scores=scores,
+            samples=log.samples,
+        )
 
     def _write(self, saved: SavedModel, metrics: dict[str, Any], log: Log) -> None:
         self.stage.check_unchanged()
