@@ -1,6 +1,5 @@
 """The exported files in real llama.cpp."""
 
-
 import gguf
 import pytest
 

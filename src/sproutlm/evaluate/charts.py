@@ -13,7 +13,7 @@ CURVES = [
     ("pretrain", "Pretraining loss", "loss", "val_loss"),
     ("sft", "SFT loss on answers", "loss", "val_loss"),
     ("dpo", "DPO loss", "loss", "val_loss"),
-    ("grpo", "GRPO reward (held out: greedy)", "reward", "val_reward"),
+    ("grpo", "GRPO reward", "reward", "val_reward"),
     ("dpo", "DPO reward margin", "margin", "margin"),
     ("dpo", "DPO loss on chosen answers", "chosen_loss", "chosen_loss"),
     ("grpo", "GRPO groups with no spread", "no_spread", None),

@@ -22,7 +22,7 @@ MEANINGS = {
     "choice_accuracy": "Items whose right text is the likeliest.",
     "reward": "Held-out prompts of your GRPO file, answered greedily.",
     "well_formed": "Greedy answers of the right form that end by themselves.",
-    "repetition": "Word pairs of freely sampled text that came before. Lower is better.",
+    "repetition": "Word pairs said before, in greedy continuations of held-out text. Lower is better.",
 }
 _LOWER_IS_BETTER = {"bits_per_byte", "perplexity", "answer_loss", "repetition"}
 _MAP_TOKENS = 24

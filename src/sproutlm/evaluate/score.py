@@ -26,4 +26,5 @@ def mean_score(values: Sequence[float]) -> Score:
     if count == 1:
         return Score(mean, None, count)
     radius = _Z * stdev(values) / math.sqrt(count)
-    return Score(mean, (mean - radius, mean + radius), count)
+    low, high = (0.0, 1.0) if min(values) >= 0 and max(values) <= 1 else (-math.inf, math.inf)  # shares stay shares
+    return Score(mean, (max(low, mean - radius), min(high, mean + radius)), count)

@@ -35,6 +35,7 @@ from sproutlm.tasks.repetition import repeated_share
 from sproutlm.train.world import World
 
 SHOWN_PER_KIND = 2
+REPETITION_TEXTS, REPETITION_TOKENS = 64, 64
 
 
 @dataclass
@@ -93,7 +94,9 @@ class Suite:
             result.scores["preference_accuracy"] = self._first_wins(model, self._pairs, per_token=True)
         if self._choices:
             result.scores["choice_accuracy"] = self._first_wins(model, self._choices, per_token=False)
-        self._answer_prompts(Engine(model, self._tokenizer), result)
+        engine = Engine(model, self._tokenizer)
+        self._answer_prompts(engine, result)
+        result.scores["repetition"] = self._repetition(engine)
         return result
 
     def _answer_prompts(self, engine: Engine, result: Result) -> None:
@@ -113,9 +116,11 @@ class Suite:
             result.scores["well_formed"] = mean_score(well_formed)
         result.answers = dict(zip(map(self._tokenizer.decode, shown), engine.generate(shown, greedy), strict=True))
 
-        starts = [[self._tokenizer.separator_id]] * min(settings.examples, 32)
-        texts = engine.generate(starts, warm, self._seed)
-        result.scores["repetition"] = mean_score([repeated_share(each.text, 2) for each in texts])
+    def _repetition(self, engine: Engine) -> Score:
+        text, count = self._val_tokens, min(self._settings.examples, REPETITION_TEXTS)
+        openings = [text[start : start + 8].tolist() for start in range(0, len(text), -(-len(text) // count))]
+        continuations = engine.generate(openings, Sampling(REPETITION_TOKENS, temperature=0))
+        return mean_score([repeated_share(each.text, 2) for each in continuations])
 
     def _first_wins(self, model: Transformer, items: Sequence[Sequence[Example]], per_token: bool) -> Score:
         """The share of items whose first text is strictly the likeliest."""

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -70,10 +69,11 @@ def load_dataset(form: Form[Row], settings: PostSettings, corpus_folder: Path, c
     if settings.path is not None:
         return own_dataset(form, settings.path, settings.val_fraction, context)
     dataset: Dataset[Row] = Dataset("")
-    notes, held_out = [], []
+    notes, total_weight = [], sum(share.weight for share in settings.tasks.values())
     for name, share in settings.tasks.items():
         if share.weight:
             task = TASKS[name](corpus_folder)
+            val_count = max(1, settings.val_examples * share.weight // total_weight)  # the same mix as in training
             train, val = (
                 dataset.fitting([form.derive(task, problem) for problem in problems], form, context)
                 for problems in (
@@ -83,9 +83,8 @@ def load_dataset(form: Form[Row], settings: PostSettings, corpus_folder: Path, c
             )
             if train and val:
                 dataset.pools.append((train, share.weight))
-                held_out.append(val)
+                dataset.held_out += val[:val_count]
             notes.append(f"{name} ({len(train):,})" if train and val else f"{name} (left out: no examples that fit)")
-    dataset.held_out = [row for row in chain(*zip_longest(*held_out)) if row is not None]
     dataset.description = f"the built-in tasks {', '.join(notes) or '(none has a weight)'}"
     return dataset
 

@@ -49,7 +49,7 @@ class Display:
             self.line(f"{self._stage} {status}")
 
     def validation(self, step: int, scores: dict[str, float], sample: str | None) -> None:
-        text = "" if sample is None else f"\n  > {printable(' '.join(sample.split()))[:110]}"
+        text = f"\n  > {printable(' '.join(sample.split()))[:110]}" if sample else ""
         self.line(f"{self._stage} {step}/{self._total}  {describe(scores)}{text}")
 
     def line(self, text: str) -> None:
