@@ -1,5 +1,7 @@
 """The paths that only a GPU has. `make gpu` runs these and the quick benchmarks."""
 
+import gc
+
 import pytest
 import torch
 
@@ -17,6 +19,7 @@ SHAPE = SHAPES["qwen3"] | {"n_embd": 128, "head_dim": 32, "mlp_width": 128, "voc
 
 @pytest.fixture
 def gpu():
+    gc.collect()  # or an earlier test's graphs could be freed in the middle of a capture
     return World(choose_device("auto"))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from sproutlm.data.order import mix, uniform
 from sproutlm.data.tokenizer import Tokenizer
 from sproutlm.generate.sampling import Sampling, pick_tokens
 from sproutlm.model.cache import KVCache
-from sproutlm.model.capture import Captured, graphs_for
+from sproutlm.model.capture import Captured, Outputs, graphs_for
 from sproutlm.model.transformer import Transformer
 
 MAX_CACHE_VALUES = 2**29  # more rows than this holds are generated in turns
@@ -119,7 +120,7 @@ class Engine:
             lengths = lengths + 1
             if not running.any():
                 return
-            if not decode.is_captured and running.mean() <= 0.7:  # stop paying for rows that have ended
+            if not decode.captured and running.mean() <= 0.7:  # stop paying for rows that have ended
                 decode.cache = decode.cache.select(torch.from_numpy(np.flatnonzero(running)).to(device))
                 rows, lengths, picked, running = rows[running], lengths[running], picked[running], running[running]
 
@@ -147,20 +148,26 @@ class _Decoder:
     """Reads one token a row and picks the next. On CUDA that is one graph, over a cache of fixed shape."""
 
     def __init__(self, engine: Engine, cache: KVCache, sampling: Sampling) -> None:
-        self.cache, self._engine, self._sampling = cache, engine, sampling
-        graphs = graphs_for(engine.model.device)
-        self.is_captured = graphs is not None
-        self._run = Captured(self._step, engine.model.device, graphs)
-        self._used_slots = 0
+        self.cache, self._device, self._step = cache, engine.model.device, partial(_decode, engine, sampling)
+        graphs = graphs_for(self._device)
+        self.captured = graphs and Captured(partial(self._step, cache), self._device, graphs)
 
     def __call__(self, tokens: Integers, positions: Integers, noise: Tensor) -> Integers:
-        self._used_slots = int(positions.max()) + 1
-        outputs = self._run(
-            tokens=torch.from_numpy(tokens[:, None]), positions=torch.from_numpy(positions[:, None]), noise=noise
-        )
+        inputs = {
+            "tokens": torch.from_numpy(tokens[:, None]),
+            "positions": torch.from_numpy(positions[:, None]),
+            "noise": noise,
+        }
+        if self.captured:
+            outputs = self.captured(**inputs)
+        else:
+            in_use = self.cache.first(int(positions.max()) + 1)
+            outputs = self._step(in_use, **{name: tensor.to(self._device) for name, tensor in inputs.items()})
         return outputs["tokens"].cpu().numpy()
 
-    def _step(self, tokens: Tensor, positions: Tensor, noise: Tensor) -> dict[str, Tensor]:
-        cache = self.cache if self.is_captured else self.cache.first(self._used_slots)
-        hidden = self._engine.model(tokens, positions, cache.mask(positions), cache)
-        return {"tokens": pick_tokens(self._engine.logits(hidden[:, 0]), noise, self._sampling)}
+
+def _decode(
+    engine: Engine, sampling: Sampling, cache: KVCache, tokens: Tensor, positions: Tensor, noise: Tensor
+) -> Outputs:
+    hidden = engine.model(tokens, positions, cache.mask(positions), cache)
+    return {"tokens": pick_tokens(engine.logits(hidden[:, 0]), noise, sampling)}

@@ -1,6 +1,7 @@
 """Replay a function's GPU work as one CUDA graph: a small model spends most of its time launching kernels."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -10,11 +11,16 @@ Outputs = dict[str, Tensor]
 MAX_GRAPHS = 32  # shapes beyond this many run uncaptured
 
 
+@cache
+def _side_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()  # one for all graphs: cuBLAS keeps a workspace for every stream it meets
+
+
 class CudaGraphs:
     """The few calls into CUDA, apart from the logic so that it can be tested without a GPU."""
 
     def __init__(self) -> None:
-        self._stream, self._pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+        self._stream, self._pool = _side_stream(), torch.cuda.graph_pool_handle()
 
     def upload(self, source: Tensor, target: Tensor) -> None:
         target.copy_(source.contiguous().pin_memory(), non_blocking=True)  # so that the host runs ahead of the GPU
@@ -27,8 +33,13 @@ class CudaGraphs:
         return outputs
 
     def record(self, work: Callable[[], Outputs]) -> tuple[Callable[[], None], Outputs]:
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream, capture_error_mode="thread_local"):
+        graph, is_inference = torch.cuda.CUDAGraph(), torch.is_inference_mode_enabled()
+        # All graphs share the random generator's tensors, which training could not update if made for inference.
+        with (
+            torch.inference_mode(False),
+            torch.cuda.graph(graph, pool=self._pool, stream=self._stream, capture_error_mode="thread_local"),
+            torch.inference_mode(is_inference),
+        ):
             outputs = work()
         return graph.replay, outputs
 

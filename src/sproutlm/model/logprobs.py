@@ -46,7 +46,7 @@ def _score_chunk(logits: Tensor, targets: Tensor, vocab_size: int, temperature: 
         total = scaled.logsumexp(dim=1, keepdim=True)
         errors = (scaled - total).exp() - (columns == targets[:, None]).float()
         return (scaled.gather(1, targets[:, None]) - total)[:, 0], errors.to(logits.dtype)
-    scaled[:, vocab_size:] = -torch.inf
+    scaled[:, vocab_size:].fill_(-torch.inf)
     log_probs = scaled.log_softmax(dim=1)
     chosen = log_probs.gather(1, targets[:, None])
     return chosen[:, 0], log_probs.exp_().scatter_(1, targets[:, None], chosen.expm1()).to(logits.dtype)

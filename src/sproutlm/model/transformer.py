@@ -161,7 +161,7 @@ class Transformer(nn.Module):
         x = dropout(x.to(self.dtype), self.config.dropout * self.training)
         if mask is not None:
             kind = self.dtype if cache is None else cache.storage.dtype
-            mask = torch.where(mask, 0.0, -math.inf).to(kind)[:, None]  # (B, 1, T, keys), to add to the scores
+            mask = x.new_full(mask.shape, -math.inf, dtype=kind).masked_fill_(mask, 0)[:, None]  # to add to the scores
 
         run_block = self.fastest(Block.forward)  # one compiled block serves every layer, at any depth
         with attention_backends(x.device, has_fixed_shape=mask is None and torch.is_grad_enabled()):

@@ -1,5 +1,6 @@
 """Which optimizer moves which weights, behind one interface."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -8,6 +9,9 @@ from torch import Tensor
 from sproutlm.model.transformer import Linear, Transformer
 from sproutlm.train.muon import Muon
 from sproutlm.train.settings import TrainSettings
+
+# The step that warms up a CUDA graph runs uncaptured on purpose.
+warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
 class Optimizers:
