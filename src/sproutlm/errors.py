@@ -1,6 +1,7 @@
 """Faults that the user can mend. They are shown as a message, never as a traceback."""
 
 import errno
+import io
 import re
 import sys
 from collections.abc import Iterator
@@ -38,6 +39,8 @@ def explain(error: BaseException) -> str | None:
 @contextmanager
 def reported() -> Iterator[None]:
     """End the process with a message if the body fails in a way that the user can mend."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a model's text must not crash a console that lacks its characters
+        sys.stdout.reconfigure(errors="replace")
     try:
         yield
     except KeyboardInterrupt:

@@ -28,6 +28,10 @@ def test_generate_and_chat_print_what_the_api_returns(finished):
     assert output == f"{last.chat('What is 1 + 2?')}\n{last.chat('What is 30 + 4?')}\n"
 
 
+def test_text_that_the_console_cannot_encode_is_replaced(finished):
+    assert finished.run("sproutlm", "generate", "café", "-n", "1", PYTHONIOENCODING="ascii").startswith("caf?")
+
+
 def test_score_is_the_mean_negative_log_probability(finished):
     loaded = load(finished.root / "models/pretrain", "cpu", "fp32")
     ids = [loaded.tokenizer.separator_id, *loaded.tokenizer.encode("To be, or not")]

@@ -72,10 +72,11 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, rows, delimiter, 
     assert read_dialogues(tmp_path / "rows.csv") == [[user(prompt), assistant(answer)] for prompt, answer in rows]
 
 
+@pytest.mark.parametrize("name", ["rows.json", "rows.jsonl"])
 @given(st.lists(st.tuples(st.text(min_size=1), st.text(min_size=1)), min_size=1), st.sampled_from([None, 2]))
-def test_json_rows_come_back_unchanged(tmp_path, rows, indent):
-    (tmp_path / "rows.json").write_text(json.dumps([{"prompt": p, "completion": c} for p, c in rows], indent=indent))
-    assert read_dialogues(tmp_path / "rows.json") == [[user(prompt), assistant(answer)] for prompt, answer in rows]
+def test_json_rows_come_back_unchanged(tmp_path, name, rows, indent):
+    (tmp_path / name).write_text(json.dumps([{"prompt": p, "completion": c} for p, c in rows], indent=indent))
+    assert read_dialogues(tmp_path / name) == [[user(prompt), assistant(answer)] for prompt, answer in rows]
 
 
 OK = '{"prompt": "a", "completion": "b"}'

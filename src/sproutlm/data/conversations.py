@@ -128,7 +128,7 @@ def _turns(record: Record, name: str, role: str) -> Conversation:
     turns: Conversation = []
     for turn in value:
         fields = {key.lower(): item for key, item in turn.items()} if isinstance(turn, dict) else {}
-        speaker = str(fields.get("role") or fields.get("from")).lower()
+        speaker = str(fields.get("role") or fields.get("from")).strip().lower()
         if speaker not in _ROLES:
             raise record.error(f"a turn in {name} has the role {speaker!r}; expected one of {', '.join(_ROLES)}.")
         content = record.as_text(fields.get("content", fields.get("value")), f"a turn in {name}")

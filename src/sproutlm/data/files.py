@@ -54,7 +54,9 @@ class File:
                 head = head[: next((end for end in range(len(head), 0, -4) if head[end - 1] < 0x80), 0)]
             match = next((fit for name in ENCODINGS for fit in from_bytes(head, cp_isolation=[name])), None)
             if match is None or "\0" in str(match):
-                raise UserError(f"{self.name} is binary, or text in an unknown encoding. Save it as UTF-8 text.")
+                raise UserError(
+                    f"{self.name} is binary, holds NUL bytes or has an unknown encoding. Save it as UTF-8 text."
+                )
             try:
                 yield io.TextIOWrapper(stream, "utf_8_sig" if match.encoding == "utf_8" else match.encoding)
             except UnicodeDecodeError:

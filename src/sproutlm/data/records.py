@@ -73,11 +73,17 @@ def _numbered_rows(file: File, columns: Collection[str]) -> Iterator[tuple[int, 
     with file.open_text() as text:
         if file.suffix in (".csv", ".tsv"):
             yield from _table_rows(file.name, text, columns)
-        elif file.suffix == ".json":
+        elif file.suffix == ".json" or _starts_an_array(text):
             yield from _json_values(file.name, text.read(MAX_JSON_CHARS), 1, may_be_array=True)
         else:
             for number, line in enumerate(iter(lambda: text.readline(MAX_JSON_CHARS), ""), 1):
                 yield from _json_values(file.name, line, number, may_be_array=False)
+
+
+def _starts_an_array(text: TextIO) -> bool:
+    start = text.read(64)
+    text.seek(0)
+    return start.lstrip().startswith("[")
 
 
 _DECODER = json.JSONDecoder()
