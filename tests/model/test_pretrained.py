@@ -40,6 +40,7 @@ def test_it_reads_as_in_transformers_before_and_after_being_saved_here(folder, t
     assert their_tokens.apply_chat_template(CHAT, add_generation_prompt=True)[
         "input_ids"
     ] == ours.tokenizer.encode_chat(CHAT)
+    assert ours.tokenizer.decode_question(ours.tokenizer.encode_chat(CHAT[:1])) == "Name a colour."
     (example,) = dialogue_examples(ours.tokenizer, [*CHAT, assistant("Red.")])
     targets = [index for index, is_target in zip(example.ids, example.is_target, strict=True) if is_target]
     assert their_tokens.decode(targets) == f"Blue.{their_tokens.eos_token}Red.{their_tokens.eos_token}"

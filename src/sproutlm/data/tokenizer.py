@@ -110,6 +110,11 @@ class Tokenizer:
     def decode(self, ids: Sequence[int]) -> str:
         return self.backend.decode(list(ids), skip_special_tokens=True)
 
+    def decode_question(self, ids: Sequence[int]) -> str:
+        """The text of a chat prompt without the template's own words, for showing it."""
+        before, _, after = self.decode(self.encode_chat([{"role": "user", "content": "^"}])).rpartition("^")
+        return self.decode(ids).removeprefix(before).removesuffix(after)
+
     def _encode(self, backend: tokenizers.Tokenizer, text: str, add_special_tokens: bool = False) -> list[int]:
         _check_characters(text)
         encoding = backend.encode(text, add_special_tokens=add_special_tokens)

@@ -114,7 +114,9 @@ class Suite:
                     well_formed += [answer.finished and task.is_well_formed(answer.text) for answer in answers]
         if well_formed:
             result.scores["well_formed"] = mean_score(well_formed)
-        result.answers = dict(zip(map(self._tokenizer.decode, shown), engine.generate(shown, greedy), strict=True))
+        result.answers = dict(
+            zip(map(self._tokenizer.decode_question, shown), engine.generate(shown, greedy), strict=True)
+        )
 
     def _repetition(self, engine: Engine) -> Score:
         text, count = self._val_tokens, min(self._settings.examples, REPETITION_TEXTS)

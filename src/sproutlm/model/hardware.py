@@ -17,8 +17,6 @@ def choose_device(wanted: str, local_rank: int = 0) -> torch.device:
     kind = choices[0] if wanted == "auto" else wanted
     if kind not in choices:
         raise UserError(f"the device {wanted!r} is not available here; allowed: auto, {', '.join(choices)}.")
-    if kind == "cpu":
-        _keep_freed_memory()
     if kind != "cuda":
         return torch.device(kind)
     if local_rank >= torch.cuda.device_count():
@@ -53,7 +51,7 @@ def _cpu_has_bf16() -> bool:
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc returns each large freed tensor to the kernel, and the next step pays a page fault every 4 kB."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3

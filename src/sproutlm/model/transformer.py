@@ -68,7 +68,7 @@ class Attention(nn.Module):
         heads, kv_heads = self.heads[:2]
         qk, v = self.qkv(x).view(*x.shape[:2], -1, self.head_dim).split_with_sizes([heads + kv_heads, kv_heads], dim=2)
         if self.q_norm is not None and self.k_norm is not None:  # queries and keys together take half the calls
-            gains = torch.stack([self.q_norm.weight] * heads + [self.k_norm.weight] * kv_heads)
+            gains = torch.stack((self.q_norm.weight,) * heads + (self.k_norm.weight,) * kv_heads)
             qk = rms_norm(qk, None, self.q_norm.eps) * gains.to(x.dtype)
         if rotation is not None:
             qk = rotate(qk, *rotation)

@@ -40,7 +40,7 @@ class Sft(PostObjective[Dialogue, PostSettings]):
     def sample(self) -> str:
         prompt = self.dataset.held_out[0][0].prompt
         (answer,) = Engine(self.model, self.tokenizer).generate([prompt], Sampling(32, temperature=0))
-        return f"{self.tokenizer.decode(prompt)[-60:]} -> {answer.text}"
+        return f"{self.tokenizer.decode_question(prompt)[-60:]} -> {answer.text}"
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from sproutlm.errors import UserError
-from sproutlm.model.hardware import choose_device
+from sproutlm.model.hardware import choose_device, keep_freed_memory
 
 T = TypeVar("T")
 
@@ -26,6 +26,8 @@ class World:
     def join(cls, wanted_device: str) -> Self:
         local_rank = int(os.environ.get("LOCAL_RANK", 0))
         device = choose_device(wanted_device, local_rank)
+        if device.type == "cpu":
+            keep_freed_memory()
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls(device)
         if device.type == "mps":
