@@ -26,7 +26,7 @@ class Settings(BaseModel):
     @classmethod
     def _refuse_booleans_as_numbers(cls, value: Any, info: ValidationInfo) -> Any:
         kind = cls.model_fields[str(info.field_name)].annotation
-        if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
+        if isinstance(value, bool) and not {bool, True} & {kind, *get_args(kind)}:
             raise ValueError("should not be true or false")
         return value
 

@@ -77,3 +77,9 @@ def test_a_wrong_setting_is_named_with_what_is_allowed(bare, preset, changes, me
 def test_a_rate_that_yaml_reads_as_text_is_a_number(bare):
     bare.edit("params.yaml", "learning_rate: 0.004", "learning_rate: 3e-05")
     assert check_params(bare.root / "params.yaml").pretrain.learning_rate == 3e-5
+
+
+@pytest.mark.parametrize("value", [True, False, "auto"])
+def test_compile_takes_each_documented_value(bare, value):
+    bare.set({"runtime.compile": value})
+    assert check_params(bare.root / "params.yaml").runtime.compile == value
