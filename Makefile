@@ -4,7 +4,9 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 .PHONY: run install test benchmark gpu
 
+# DVC rewrites its rwlock file in place, and refuses to start if a kill left it half written.
 run: install
+	@.venv/bin/python -m json.tool .dvc/tmp/rwlock >/dev/null 2>&1 || rm -f .dvc/tmp/rwlock
 	.venv/bin/dvc repro
 
 install: .venv/.installed

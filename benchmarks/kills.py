@@ -42,6 +42,10 @@ def run_until_killed(project: Project, seconds: float) -> tuple[bool, str]:
     except subprocess.TimeoutExpired:
         os.killpg(process.pid, signal.SIGKILL)
         return True, process.communicate()[0]
+    if "Unable to read RWLock-file" in output:  # DVC's own fault, with the remedy that docs/scaling.md gives
+        print("A kill left DVC's .dvc/tmp/rwlock half written. Deleting it.", flush=True)
+        (project.root / ".dvc/tmp/rwlock").unlink()
+        return run_until_killed(project, seconds)
     if process.returncode:
         sys.exit(f"dvc repro failed by itself:\n{output}")
     return False, output

@@ -36,6 +36,8 @@ class Project:
         apply_preset(self.root, preset)
         self.set(**sections)
         self.environment = os.environ | {
+            "DVC_NO_ANALYTICS": "1",
+            "HF_HUB_OFFLINE": "1",
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "TORCHINDUCTOR_CACHE_DIR": str(self.root / ".scratch" / "compiled"),  # so that the first run is cold
         }
