@@ -10,6 +10,9 @@ from sproutlm.train.compiling import should_compile
 from tests.parts import SHAPES, flat_gradient, logits, model, relative_error
 
 BATCH = windows(np.random.default_rng(0).integers(0, 320, (7, 49)), 1 / 336)
+needs_compiler = pytest.mark.skipif(
+    not should_compile("auto", torch.device("cpu"), 1e20), reason="there is no C++ compiler"
+)
 TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 5e-2, torch.float16: 1e-2}
 
 
@@ -70,7 +73,7 @@ def test_matmul_attention_equals_the_fused_kernel(kv_heads, length):
     assert max(map(relative_error, *gradients)) < 2e-2
 
 
-@pytest.mark.skipif(not should_compile("auto", torch.device("cpu"), 1e20), reason="there is no C++ compiler")
+@needs_compiler
 def test_the_compiled_model_equals_the_plain_one():
     plain, fast = model(**SHAPES["qwen3"]), model(**SHAPES["qwen3"])
     fast.dtype = torch.bfloat16
@@ -83,10 +86,11 @@ def test_the_compiled_model_equals_the_plain_one():
     assert fast.state_dict().keys() == plain.state_dict().keys()
 
 
-def test_dropout_drops_its_share_evenly_and_keeps_the_mean():
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=needs_compiler)])
+def test_dropout_drops_its_share_evenly_and_keeps_the_mean(compiled):
     torch.manual_seed(0)
     ones = torch.ones(50_001, 7, requires_grad=True)
-    dropped = dropout(ones, 0.2)
+    dropped = (torch.compile(dropout) if compiled else dropout)(ones, 0.2)
     assert dropped.unique().tolist() == [0, 1.25]
     assert [float((dropped.flatten()[lane::4] == 0).float().mean()) for lane in range(4)] == pytest.approx(
         [0.2] * 4, abs=0.005
