@@ -62,13 +62,17 @@ class CorpusTask(Task):
     def problems(self, part: Part) -> list[Problem]:
         if part == "train":
             return self._train
-        seen = {problem.prompt for problem in self._train}
-        unseen = [problem for problem in self._collect("val") if problem.prompt not in seen]
+        unseen = self._unseen
         return unseen[::4] if part == "val" else [problem for index, problem in enumerate(unseen) if index % 4]
 
     @cached_property
     def _train(self) -> list[Problem]:
         return self._collect("train")
+
+    @cached_property
+    def _unseen(self) -> list[Problem]:
+        seen = {problem.prompt for problem in self._train}
+        return [problem for problem in self._collect("val") if problem.prompt not in seen]
 
     def _collect(self, split: corpus.Split) -> list[Problem]:
         characters = self.sample_characters if split == "train" else self.sample_characters / 8
