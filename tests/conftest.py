@@ -30,4 +30,6 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def project(finished, tmp_path):
-    return finished.copy(tmp_path / "project")
+    project = finished.copy(tmp_path / "project")
+    yield project
+    project.stop()

@@ -4,10 +4,12 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import yaml
@@ -45,7 +47,7 @@ def stages_run(output):
 
 class Project:
     def __init__(self, root):
-        self.root = root
+        self.root, self._started = root, []
 
     @classmethod
     def create(cls, root, preset="smoke"):
@@ -61,10 +63,19 @@ class Project:
         return Project(shutil.copytree(self.root, root))
 
     def start(self, *command, **extra):
-        return subprocess.Popen(
+        process = subprocess.Popen(
             list(map(str, command)), cwd=self.root, env=environment(**extra), text=True, start_new_session=True,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
         )  # fmt: skip
+        self._started.append(process)
+        return process
+
+    def stop(self):
+        """Kill what a failed test left running, which would slow all the tests after it."""
+        for process in self._started:
+            if not process.stdout.closed:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
 
     def run(self, *command, fails=False, typed="", **extra):
         process = self.start(*command, **extra)

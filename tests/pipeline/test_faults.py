@@ -1,6 +1,7 @@
 """Runs that are killed, edited, doubled or spread over processes."""
 
 import os
+import shutil
 import signal
 import threading
 
@@ -37,11 +38,12 @@ def test_a_run_killed_in_every_stage_ends_with_the_bytes_of_an_undisturbed_one(p
     assert project.results() == finished.results()
 
 
-def test_killing_dvc_alone_makes_the_trainer_save_and_stop(project):
+@pytest.mark.parametrize("shell", ["bash", "sh"])  # bash becomes the stage, while Debian's sh stays as its parent
+def test_killing_dvc_alone_makes_the_trainer_save_and_stop(project, shell):
     project.set(LONG | {"pretrain.max_iters": 100_000})
-    process = training(project, "dvc", "repro")
+    process = training(project, "dvc", "repro", SHELL=shutil.which(shell))
     process.kill()
-    assert "Stopped and saved after step" in process.communicate(timeout=60)[0]
+    assert "Stopped and saved after step" in process.communicate(timeout=30)[0]
 
 
 def test_params_edited_mid_run_fail_it_and_never_meet_its_checkpoint(project):

@@ -8,9 +8,11 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 import yaml
 
 from sproutlm.errors import UserError, reported
@@ -72,8 +74,8 @@ class Stage:
 
 
 def run_stage(name: str, main: Callable[[Stage], None]) -> None:
-    if "DVC_STAGE" in os.environ or "LOCAL_RANK" in os.environ:
-        threading.Thread(target=_stop_when_orphaned, args=[os.getppid()], daemon=True).start()
+    if launched := _launched_processes():
+        threading.Thread(target=_stop_when_orphaned, args=[launched], daemon=True).start()
     with reported():
         stage = Stage(name)
         main(stage)
@@ -85,10 +87,20 @@ def project_root() -> Path:
     return Path(os.environ.get("DVC_ROOT", "."))
 
 
-def _stop_when_orphaned(parent: int) -> None:
+def _launched_processes() -> dict[psutil.Process, psutil.Process]:
+    """This process and those between it and dvc or torchrun, each with its parent. Some shells stay in between."""
+    parents, process = {}, psutil.Process()
+    with suppress(psutil.Error):
+        while process.environ().keys() & {"DVC_STAGE", "LOCAL_RANK"} and (parent := process.parent()):
+            parents[process], process = parent, parent
+    return parents
+
+
+def _stop_when_orphaned(parents: dict[psutil.Process, psutil.Process]) -> None:
     """Killing dvc does not kill its stage, which would go on to write outputs that nobody records."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
+    with suppress(psutil.NoSuchProcess):
+        while all(process.ppid() == parent.pid and parent.is_running() for process, parent in parents.items()):
+            time.sleep(0.2)
     os.kill(os.getpid(), signal.SIGTERM)
 
 
