@@ -5,10 +5,12 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     HF_HUB_OFFLINE="1",
     HF_HUB_DISABLE_TELEMETRY="1",
+    OMP_WAIT_POLICY="PASSIVE",  # tests run side by side, and a spinning thread would hold the other's core
     TOKENIZERS_PARALLELISM="false",
 )
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from tests.projects import Project
@@ -20,11 +22,19 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def finished(tmp_path_factory):
+def finished(tmp_path_factory, worker_id):
     """The one run of the smoke preset that the DVC tests share. They work on copies of it."""
-    project = Project.create(tmp_path_factory.mktemp("finished"))
-    project.first_run = project.dvc("repro")
-    project.commit()
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+    root, output = shared / "finished", shared / "first-run.txt"
+    with FileLock(shared / "finished.lock"):
+        if not output.exists():
+            project = Project.create(root)
+            printed = project.dvc("repro")
+            project.commit()
+            output.write_text(printed, encoding="utf-8")
+    project = Project(root)
+    project.first_run = output.read_text(encoding="utf-8")
     return project
 
 
