@@ -21,12 +21,11 @@ SHAPE, PROMPT_TOKENS, NEW_TOKENS = Shape(6, 6, 384, 512, 8192), 8, 128
 def run(options: Options) -> None:
     folder = SHAPE.folder()
     for batch in (1, 256 if options.device == "cuda" else 32):
-        contenders = {"sproutlm": partial(sproutlm, folder, batch, options)}
-        contenders["transformers"] = partial(with_transformers, folder, batch, options, False)
+        ours, theirs = partial(sproutlm, folder, batch, options), partial(with_transformers, folder, batch, options)
+        contenders = {"sproutlm": partial(ours, False), "transformers": partial(theirs, False)}
         if not options.quick:
-            contenders["transformers, static cache, compiled"] = partial(
-                with_transformers, folder, batch, options, True
-            )
+            contenders["sproutlm, compile=True"] = partial(ours, True)
+            contenders["transformers, static cache, compiled"] = partial(theirs, True)
         compare(f"Generating with {SHAPE}, batch {batch}", contenders, options, batch * NEW_TOKENS)
     if options.device == "cpu" and shutil.which("llama-bench"):
         print_table(["The same model at batch 1", "Tokens/s"], [["llama.cpp, F16", f"{with_llama_cpp(folder):,.0f}"]])
@@ -36,8 +35,8 @@ def _prompts(batch: int) -> torch.Tensor:
     return torch.randint(300, SHAPE.vocabulary, (batch, PROMPT_TOKENS), generator=torch.Generator().manual_seed(0))
 
 
-def sproutlm(folder: Path, batch: int, options: Options) -> float:
-    engine, prompts = load(folder, options.device).engine, _prompts(batch).tolist()
+def sproutlm(folder: Path, batch: int, options: Options, compiled: bool) -> float:
+    engine, prompts = load(folder, options.device, compile=compiled).engine, _prompts(batch).tolist()
     engine.stop_ids = []
     return seconds_per_step(lambda _: engine.generate(prompts, Sampling(NEW_TOKENS, temperature=0)), warm_up=1)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pytest
 import torch
 
 from sproutlm.data.conversations import assistant, user
@@ -22,11 +23,13 @@ from sproutlm.objectives.sft import Sft
 from sproutlm.pipeline.params import Params
 from sproutlm.pipeline.presets import preset_values
 from sproutlm.settings import parse
+from sproutlm.train.compiling import missing_tool
 from sproutlm.train.loop import Loop, Run
 from sproutlm.train.world import World
 from tests.projects import REPOSITORY
 
 CPU = World(torch.device("cpu"))
+needs_compiler = pytest.mark.skipif(bool(missing_tool(CPU.device)), reason="there is no C++ compiler")
 SHAPES = {
     "qwen3": {"qk_norm": True, "n_kv_head": 2},
     "llama": {"tie_embeddings": False, "n_kv_head": 2},

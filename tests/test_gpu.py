@@ -8,6 +8,7 @@ import torch
 from sproutlm.generate.engine import Engine
 from sproutlm.generate.sampling import Sampling
 from sproutlm.model.hardware import DTYPES, choose_device, choose_precision
+from sproutlm.train.compiling import missing_tool
 from sproutlm.train.world import World
 from tests.parts import SHAPES, flat_weights, loop, model, relative_error, tokenizer
 from tests.projects import STAGES, TRAINING, Project, stages_run
@@ -62,6 +63,9 @@ def test_generation_writes_the_cpus_text(gpu, shape):
     prompts, sampling = [[20, 21], list(range(30, 60))], Sampling(30, temperature=0)
     expected = Engine(model(**SHAPES[shape]), tokenizer()).generate(prompts, sampling)
     assert Engine(model(**SHAPES[shape]).to(gpu.device), tokenizer()).generate(prompts, sampling) == expected
+    if shape == "qwen3" and not missing_tool(gpu.device):
+        compiled = Engine(model(**SHAPES[shape]).to(gpu.device), tokenizer(), compiled=True)
+        assert compiled.generate(prompts, sampling) == expected
 
 
 def test_all_eight_stages(tmp_path):

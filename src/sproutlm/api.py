@@ -20,6 +20,7 @@ from sproutlm.generate.sampling import Sampling
 from sproutlm.model.folder import SavedModel, load_model
 from sproutlm.model.hardware import choose_device, for_inference
 from sproutlm.objectives.pretrain import score_text
+from sproutlm.train.compiling import missing_tool
 from sproutlm.train.world import World
 
 __all__ = ["LanguageModel", "Message", "Sampling", "TextScore", "UserError", "load"]
@@ -40,9 +41,9 @@ class TextScore:
 
 
 class LanguageModel:
-    def __init__(self, saved: SavedModel) -> None:
+    def __init__(self, saved: SavedModel, compiled: bool = False) -> None:
         self.model, self.tokenizer, self.history = saved.model, saved.tokenizer, saved.history
-        self.engine = Engine(saved.model, saved.tokenizer)
+        self.engine = Engine(saved.model, saved.tokenizer, compiled)
 
     def generate(self, prompt: str = "", sampling: Sampling = WARM, seed: int = 0) -> str:
         """The text that follows `prompt`."""
@@ -73,11 +74,16 @@ class LanguageModel:
         return TextScore(len(ids), scores["val_loss"], scores["bits_per_byte"])
 
 
-def load(folder: str | Path, device: str = "auto", precision: str = "auto") -> LanguageModel:
-    """Open a model folder: one of `models/`, or a Llama, Qwen3 or GPT-2 saved by transformers."""
-    saved = load_model(Path(folder))
-    for_inference(saved.model, choose_device(device), precision)
-    return LanguageModel(saved)
+def load(folder: str | Path, device: str = "auto", precision: str = "auto", compile: bool = False) -> LanguageModel:
+    """Open a model folder: one of `models/`, or a Llama, Qwen3 or GPT-2 saved by transformers.
+
+    `compile` makes generation faster, after a first call that takes about two seconds a layer.
+    """
+    saved, chosen = load_model(Path(folder)), choose_device(device)
+    if compile and (missing := missing_tool(chosen)):
+        raise UserError(f"compile=True needs {missing}.")
+    for_inference(saved.model, chosen, precision)
+    return LanguageModel(saved, compile)
 
 
 def _text_of(events: Iterator[str | Completion]) -> Iterator[str]:

@@ -9,7 +9,8 @@ from sproutlm.errors import UserError
 from sproutlm.generate.engine import Engine
 from sproutlm.generate.sampling import Sampling, pick_tokens
 from sproutlm.model.cache import KVCache
-from tests.parts import SHAPES, logits, model, tokenizer
+from sproutlm.model.hardware import for_inference
+from tests.parts import SHAPES, logits, model, needs_compiler, tokenizer
 
 PROMPTS = [[20, 21], list(range(30, 39)), [20, 21], list(range(100, 160))]
 
@@ -41,6 +42,20 @@ def test_rows_are_the_same_batched_or_alone_also_past_the_context(shape):
     assert together == [engine.generate([prompt], sampling, 5, row)[0] for row, prompt in enumerate(PROMPTS * 2)]
     assert max(len(completion.ids) for completion in together) == 110
     assert together != engine.generate(PROMPTS * 2, sampling, seed=6)
+
+
+@needs_compiler
+def test_compiled_decoding_picks_the_plain_models_likeliest_tokens_and_compiles_once():
+    plain, fast = model(**SHAPES["qwen3"]), for_inference(model(**SHAPES["qwen3"]), torch.device("cpu"), "bf16")
+    engine, prompts = Engine(fast, tokenizer(), compiled=True), [*PROMPTS[:2], [7, 8, 9]]
+    engine.stop_ids = []
+    engine.generate(prompts[:2], Sampling(3, 0))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        completions = engine.generate(prompts, Sampling(31, 0))
+    for prompt, completion in zip(prompts, completions, strict=True):
+        scores = logits(plain, prompt + completion.ids)[len(prompt) - 1 : -1]
+        shortfall = scores.amax(1) - scores[range(31), completion.ids]
+        assert shortfall.max() < 0.1 * scores.std()  # bf16 may swap a near tie
 
 
 def test_rows_end_at_their_first_end_marker_or_their_limit():

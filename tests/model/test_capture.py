@@ -87,6 +87,6 @@ def test_captured_steps_train_the_same_model(stage, optimizer, tmp_path, monkeyp
 def test_captured_decoding_writes_the_same_text(monkeypatch):
     engine, prompts, sampling = Engine(model(), tokenizer()), [[9, 8], list(range(10, 40))], Sampling(40, 0.9, 50, 0.9)
     expected, graphs = engine.generate(prompts, sampling), TapeGraphs()
-    monkeypatch.setattr("sproutlm.generate.engine.graphs_for", lambda _: graphs)
+    monkeypatch.setattr("sproutlm.generate.decoder.graphs_for", lambda _: graphs)
     assert engine.generate(prompts, sampling) == expected
     assert graphs.replays > 10

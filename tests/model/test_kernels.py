@@ -4,15 +4,12 @@ import torch
 import torch.nn.functional as F
 
 from sproutlm.model import hardware, logprobs
+from sproutlm.model.attention import attend
 from sproutlm.model.batch import windows
-from sproutlm.model.kernels import attend, dropout
-from sproutlm.train.compiling import should_compile
-from tests.parts import SHAPES, flat_gradient, logits, model, relative_error
+from sproutlm.model.kernels import dropout, rms_norm, rotate
+from tests.parts import SHAPES, flat_gradient, logits, model, needs_compiler, relative_error
 
 BATCH = windows(np.random.default_rng(0).integers(0, 320, (7, 49)), 1 / 336)
-needs_compiler = pytest.mark.skipif(
-    not should_compile("auto", torch.device("cpu"), 1e20), reason="there is no C++ compiler"
-)
 TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 5e-2, torch.float16: 1e-2}
 
 
@@ -61,7 +58,7 @@ def test_columns_that_only_align_the_vocabulary_get_no_probability():
     assert not errors[:, 50:].any()
 
 
-@pytest.mark.parametrize("length", [5, 48, 128])
+@pytest.mark.parametrize("length", [5, 48, 256, 600])
 @pytest.mark.parametrize("kv_heads", [4, 2])
 def test_matmul_attention_equals_the_fused_kernel(kv_heads, length):
     torch.manual_seed(0)
@@ -71,6 +68,29 @@ def test_matmul_attention_equals_the_fused_kernel(kv_heads, length):
     assert relative_error(found.detach(), expected.detach()) < 1e-2
     gradients = [torch.autograd.grad((output * upstream).sum(), inputs) for output in (found, expected)]
     assert max(map(relative_error, *gradients)) < 2e-2
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("size", [0.0, 1e-3, 1.0, 300.0])
+def test_rms_norm_equals_torchs(dtype, size):
+    torch.manual_seed(0)
+    x, gain = (torch.randn(3, 5, 96) * size).to(dtype).requires_grad_(), torch.randn(96, requires_grad=True)
+    found, expected = rms_norm(x, gain, 1e-5), F.rms_norm(x.double(), (96,), gain.double(), 1e-5)
+    assert torch.equal(found, rms_norm(x.detach(), gain, 1e-5))
+    upstream = torch.randn(x.shape)
+    results = [(y.detach(), *torch.autograd.grad((y * upstream).sum(), (x, gain))) for y in (found, expected)]
+    for ours, theirs in zip(*results, strict=True):
+        assert (ours - theirs).double().norm() <= TOLERANCE[dtype] * theirs.double().norm()
+
+
+def test_rotating_is_multiplying_by_a_complex_number():
+    torch.manual_seed(0)
+    x, angles, upstream = torch.randn(2, 5, 3, 8, requires_grad=True), torch.randn(1, 5, 1, 4), torch.randn(2, 5, 3, 8)
+    turned = torch.complex(*x.chunk(2, dim=-1)) * (1j * angles).exp()
+    expected = torch.cat((turned.real, turned.imag), dim=-1)
+    found = rotate(x, angles.cos().tile(2), torch.cat((-angles.sin(), angles.sin()), dim=-1))
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y, x, upstream) for y in (found, expected)))
 
 
 @needs_compiler

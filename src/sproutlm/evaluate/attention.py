@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sproutlm.model.kernels import attention_weights
+from sproutlm.model.attention import attention_weights
 from sproutlm.model.transformer import Attention, Transformer
 
 

@@ -12,15 +12,13 @@ from torch import Tensor
 
 from sproutlm.data.order import mix, uniform
 from sproutlm.data.tokenizer import Tokenizer
+from sproutlm.generate.decoder import Decoder, Integers
 from sproutlm.generate.sampling import Sampling, pick_tokens
 from sproutlm.model.cache import KVCache
-from sproutlm.model.capture import Captured, Outputs, graphs_for
 from sproutlm.model.transformer import Transformer
 
 MAX_CACHE_VALUES = 2**29  # more rows than this holds are generated in turns
 _NO_TOKEN = -1
-
-Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -31,8 +29,8 @@ class Completion:
 
 
 class Engine:
-    def __init__(self, model: Transformer, tokenizer: Tokenizer) -> None:
-        self.model, self.tokenizer = model, tokenizer
+    def __init__(self, model: Transformer, tokenizer: Tokenizer, compiled: bool = False) -> None:
+        self.model, self.tokenizer, self.compiled = model, tokenizer, compiled
         self.stop_ids = tokenizer.stop_ids
 
     def generate(
@@ -108,8 +106,8 @@ class Engine:
                 ]
                 visible = [tuple(text[-length:]) for text, length in zip(texts, lengths, strict=True)]
                 logits, cache = self._prefill(visible, sampling.max_new_tokens - step)
-                picked = pick_tokens(logits, noise.to(device), sampling).cpu().numpy()
-                decode = _Decoder(self, cache, sampling)
+                picked = self._pick(sampling, logits, noise.to(device)).cpu().numpy()
+                decode = Decoder(self.model, cache, partial(self._pick, sampling), self.compiled)
             else:
                 picked = decode(picked, lengths - 1, noise)
 
@@ -129,45 +127,18 @@ class Engine:
         numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
         width = max(map(len, numbers))
         tokens = torch.tensor([text + (0,) * (width - len(text)) for text in numbers], device=device)
-        cache = KVCache.empty(model.config, len(numbers), self._slots(width, new_tokens), model.dtype, device)
-        hidden = model(tokens, cache=cache.first(width))
-        logits = self.logits(hidden[range(len(numbers)), [len(text) - 1 for text in numbers]])
+        # Uncompiled attention for one query is several times faster on a CPU in fp32.
+        dtype = torch.float32 if device.type == "cpu" and not self.compiled else model.dtype
+        cache = KVCache.empty(model.config, len(numbers), self._slots(width, new_tokens), dtype, device)
+        hidden = model(tokens, cache=cache)
+        logits = model.logits(hidden[range(len(numbers)), [len(text) - 1 for text in numbers]])
         if len(numbers) == len(texts):
             return logits, cache
         copies = torch.tensor([numbers[text] for text in texts], device=device)
         return logits[copies], cache.select(copies)
 
-    def logits(self, hidden: Tensor) -> Tensor:
-        return self.model.logits(hidden)[:, : self.tokenizer.vocab_size]  # some models have padding rows after these
+    def _pick(self, sampling: Sampling, logits: Tensor, noise: Tensor) -> Tensor:
+        return pick_tokens(logits[:, : self.tokenizer.vocab_size], noise, sampling)  # some models have padding rows
 
     def _slots(self, prompt_tokens: int, new_tokens: int) -> int:
         return min(self.model.config.max_positions, -(-(prompt_tokens + new_tokens) // 8) * 8)
-
-
-class _Decoder:
-    """Reads one token a row and picks the next. On CUDA that is one graph, over a cache of fixed shape."""
-
-    def __init__(self, engine: Engine, cache: KVCache, sampling: Sampling) -> None:
-        self.cache, self._device, self._step = cache, engine.model.device, partial(_decode, engine, sampling)
-        graphs = graphs_for(self._device)
-        self.captured = graphs and Captured(partial(self._step, cache), self._device, graphs)
-
-    def __call__(self, tokens: Integers, positions: Integers, noise: Tensor) -> Integers:
-        inputs = {
-            "tokens": torch.from_numpy(tokens[:, None]),
-            "positions": torch.from_numpy(positions[:, None]),
-            "noise": noise,
-        }
-        if self.captured:
-            outputs = self.captured(**inputs)
-        else:
-            in_use = self.cache.first(int(positions.max()) + 1)
-            outputs = self._step(in_use, **{name: tensor.to(self._device) for name, tensor in inputs.items()})
-        return outputs["tokens"].cpu().numpy()
-
-
-def _decode(
-    engine: Engine, sampling: Sampling, cache: KVCache, tokens: Tensor, positions: Tensor, noise: Tensor
-) -> Outputs:
-    hidden = engine.model(tokens, positions, cache.mask(positions), cache)
-    return {"tokens": pick_tokens(engine.logits(hidden[:, 0]), noise, sampling)}

@@ -13,35 +13,31 @@ class LayerCache(NamedTuple):
     values: Tensor
     positions: Tensor  # (B or 1, T), of the tokens being read
 
-    def extend(self, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-        slots = self.positions[:, None, :, None].expand_as(k)
-        return self.keys.scatter_(2, slots, k.to(self.keys.dtype)), self.values.scatter_(
-            2, slots, v.to(self.keys.dtype)
-        )
+    def extend(self, k: Tensor, v: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Store `k` and `v`, and return the slots that `mask` covers. With no mask, these are the first tokens."""
+        rows = torch.arange(len(k), device=k.device)[:, None]
+        self.keys[rows, :, self.positions] = k.transpose(1, 2).to(self.keys.dtype)
+        self.values[rows, :, self.positions] = v.transpose(1, 2).to(self.keys.dtype)
+        return (k, v) if mask is None else (self.keys[:, :, : mask.shape[-1]], self.values[:, :, : mask.shape[-1]])
 
 
-class KVCache:
-    def __init__(self, storage: Tensor) -> None:
-        self.storage = storage  # (layers, 2, B, H, slots, D)
+class KVCache(NamedTuple):
+    # One tensor a layer, because the compiler would copy a whole shared one to write to a view of it.
+    keys: list[Tensor]
+    values: list[Tensor]
 
     @classmethod
     def empty(cls, config: ModelConfig, rows: int, slots: int, dtype: torch.dtype, device: torch.device) -> "KVCache":
-        if device.type == "cpu":  # where attention for one query is several times faster in fp32
-            dtype = torch.float32
         # Zeros, because a masked slot that held NaN would still poison the sum.
-        shape = (config.n_layer, 2, rows, config.n_kv_head, slots, config.head_dim)
-        return cls(torch.zeros(shape, dtype=dtype, device=device))
+        shape = (rows, config.n_kv_head, slots, config.head_dim)
+        return cls(*([torch.zeros(shape, dtype=dtype, device=device) for _ in range(config.n_layer)] for _ in range(2)))
 
     def layer(self, index: int, positions: Tensor) -> LayerCache:
-        return LayerCache(self.storage[index, 0], self.storage[index, 1], positions)
+        return LayerCache(self.keys[index], self.values[index], positions)
 
-    def mask(self, positions: Tensor) -> Tensor:
-        """(B, T, slots): each token reads the slots up to its own."""
-        return torch.arange(self.storage.shape[4], device=positions.device) <= positions[..., None]
-
-    def first(self, slots: int) -> "KVCache":
-        """A view of the slots in use, so that attention skips the others."""
-        return KVCache(self.storage[:, :, :, :, :slots])
+    def mask(self, positions: Tensor, in_use: int | None = None) -> Tensor:
+        """(B, T, slots): each token reads the slots up to its own. Attention skips those past the mask's end."""
+        return torch.arange(in_use or self.keys[0].shape[2], device=positions.device) <= positions[..., None]
 
     def select(self, rows: Tensor) -> "KVCache":
-        return KVCache(self.storage.index_select(2, rows))
+        return KVCache(*([layer.index_select(0, rows) for layer in half] for half in self))

@@ -1,18 +1,10 @@
 """The transformer's operations, each in the form that is fastest on the device at hand."""
 
-import math
-from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
-
-# The scores' memory grows quadratically, and beyond this context outweighs all other activations.
-MAX_MATMUL_CONTEXT = 1024
-_CUDA_BACKENDS = [
-    SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH,
-]  # fmt: skip
 
 
 def pack_matrix(weight: Tensor) -> Tensor | None:
@@ -23,20 +15,55 @@ def pack_matrix(weight: Tensor) -> Tensor | None:
     return None
 
 
+def _packed_linear(x: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(x, packed, bias, "none", [], "")
+
+
+# The compiler takes packed matrices only as constants, so it is given an operation that it cannot see into.
+torch.library.define("sproutlm::packed_linear", "(Tensor x, Tensor packed, Tensor? bias) -> Tensor")
+torch.library.impl("sproutlm::packed_linear", "CompositeExplicitAutograd", _packed_linear)
+torch.library.register_fake("sproutlm::packed_linear", lambda x, packed, _: x.new_empty(*x.shape[:-1], packed.shape[0]))
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, packed: Tensor | None) -> Tensor:
     if packed is not None:
-        return torch.ops.mkldnn._linear_pointwise.default(x, packed, bias, "none", [], "")
+        return (torch.ops.sproutlm.packed_linear if torch.compiler.is_compiling() else _packed_linear)(x, packed, bias)
     return F.linear(x, weight.to(x.dtype), None if bias is None else bias.to(x.dtype))
 
 
-def rms_norm(x: Tensor, gain: Tensor | None, eps: float) -> Tensor:
-    return torch.rms_norm(x, x.shape[-1:], gain, eps)
+def rms_norm(x: Tensor, gain: Tensor, eps: float) -> Tensor:
+    if not x.is_cpu or x.dtype == torch.float16 or torch.compiler.is_compiling():
+        return torch.rms_norm(x, x.shape[-1:], None, eps) * gain.to(x.dtype)
+    # A CPU has no fused kernel, and this takes half the passes over x of torch's own. It would overflow fp16.
+    return (_Normalise.apply(x, eps) if x.requires_grad else x / _rms(x, eps)) * gain.to(x.dtype)
+
+
+def _rms(x: Tensor, eps: float) -> Tensor:
+    length = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+    return torch.full_like(length, eps).addcmul_(length, length, value=1 / x.shape[-1]).sqrt_()
+
+
+class _Normalise(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, eps: float) -> Tensor:
+        rms = _rms(x, eps)
+        ctx.save_for_backward(y := x / rms, rms)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        y, rms = ctx.saved_tensors
+        along = (upstream * y).sum(dim=-1, keepdim=True) / y.shape[-1]
+        return (upstream - y * along).div_(rms), None
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """RoPE: turn feature i with feature i + D / 2, by an angle that grows with the position."""
-    first, second = x.chunk(2, dim=-1)
-    return torch.cat(((first * cos).addcmul_(second, sin, value=-1), (second * cos).addcmul_(first, sin)), dim=-1)
+    """RoPE: turn feature i with feature i + D / 2. Both have one angle, whose sine comes negated for the first."""
+    half = x.shape[-1] // 2
+    if not torch.compiler.is_compiling():
+        return (x * cos).addcmul_(x.roll(half, -1), sin)
+    (first, second), cos, sin = x.chunk(2, dim=-1), cos[..., half:], sin[..., half:]  # a roll would not be vectorised
+    return torch.cat((first * cos - second * sin, second * cos + first * sin), dim=-1)
 
 
 def dropout(x: Tensor, share: float) -> Tensor:
@@ -50,39 +77,3 @@ def dropout(x: Tensor, share: float) -> Tensor:
 def swiglu(x: Tensor) -> Tensor:
     gate, value = x.chunk(2, dim=-1)
     return F.silu(gate) * value
-
-
-def attention_kind(device: torch.device, dtype: torch.dtype, context: int, dropout_share: float) -> str:
-    """A CPU's fused attention kernel is slow in bf16, and has no dropout."""
-    gains = dtype == torch.bfloat16 or dropout_share > 0
-    return "matmul" if device.type == "cpu" and gains and context <= MAX_MATMUL_CONTEXT else "fused"
-
-
-def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
-    """(B, H, queries, keys): the share of each query's attention that each key gets."""
-    if mask is None:
-        mask = q.new_full((q.shape[2], k.shape[2]), -math.inf).triu(1)
-    return (q * q.shape[-1] ** -0.5 @ _for_each_head(k, q.shape[1]).mT + mask).softmax(dim=-1)
-
-
-def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout_share: float) -> Tensor:
-    """Attention over (B, H, T, D). `mask` is added to the scores; None is causal."""
-    if k.dtype != q.dtype:  # a CPU's cache
-        return attend(q.float(), k, v, mask, dropout_share).to(q.dtype)
-    if attention_kind(q.device, q.dtype, k.shape[2], dropout_share) == "matmul":
-        return dropout(attention_weights(q, k, mask), dropout_share) @ _for_each_head(v, q.shape[1])
-    if q.device.type != "cpu":  # the memory-efficient kernel, the only fused one on a T4, takes no grouped heads
-        k, v = _for_each_head(k, q.shape[1]), _for_each_head(v, q.shape[1])
-    grouped = k.shape[1] != q.shape[1]
-    return F.scaled_dot_product_attention(q, k, v, mask, dropout_share, is_causal=mask is None, enable_gqa=grouped)
-
-
-def attention_backends(device: torch.device, has_fixed_shape: bool) -> AbstractContextManager[object]:
-    """cuDNN's attention is the fastest on CUDA, but it plans anew for every shape."""
-    if device.type != "cuda":
-        return nullcontext()
-    return sdpa_kernel(_CUDA_BACKENDS if has_fixed_shape else _CUDA_BACKENDS[1:], set_priority=True)
-
-
-def _for_each_head(x: Tensor, heads: int) -> Tensor:
-    return x if x.shape[1] == heads else x.repeat_interleave(heads // x.shape[1], dim=1)

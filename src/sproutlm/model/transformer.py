@@ -14,11 +14,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sproutlm.model.attention import attend, attention_backends
 from sproutlm.model.cache import KVCache, LayerCache
 from sproutlm.model.config import ModelConfig
-from sproutlm.model.kernels import attend, attention_backends, dropout, linear, pack_matrix, rms_norm, rotate, swiglu
+from sproutlm.model.kernels import dropout, linear, pack_matrix, rms_norm, rotate, swiglu
 
-Rotation = tuple[Tensor, Tensor]  # RoPE's cosines and sines, (B or 1, T, 1, D / 2)
+Rotation = tuple[Tensor, Tensor]  # RoPE's cosines and signed sines, (B or 1, T, 1, D)
 
 
 @functools.cache
@@ -49,7 +50,7 @@ class Norm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.bias is None:
-            return rms_norm(x, self.weight.to(x.dtype), self.eps)
+            return rms_norm(x, self.weight, self.eps)
         return F.layer_norm(x, x.shape[-1:], self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps)
 
 
@@ -69,7 +70,7 @@ class Attention(nn.Module):
         qk, v = self.qkv(x).view(*x.shape[:2], -1, self.head_dim).split_with_sizes([heads + kv_heads, kv_heads], dim=2)
         if self.q_norm is not None and self.k_norm is not None:  # queries and keys together take half the calls
             gains = torch.stack((self.q_norm.weight,) * heads + (self.k_norm.weight,) * kv_heads)
-            qk = rms_norm(qk, None, self.q_norm.eps) * gains.to(x.dtype)
+            qk = rms_norm(qk, gains, self.q_norm.eps)
         if rotation is not None:
             qk = rotate(qk, *rotation)
         q, k = qk.transpose(1, 2).split_with_sizes([heads, kv_heads], dim=1)
@@ -78,8 +79,7 @@ class Attention(nn.Module):
     def forward(self, x: Tensor, rotation: Rotation | None, mask: Tensor | None, cache: LayerCache | None) -> Tensor:
         q, k, v = self.project(x, rotation)
         if cache is not None:
-            stored = cache.extend(k, v)
-            k, v = (k, v) if mask is None else stored  # with no mask, these are the first tokens
+            k, v = cache.extend(k, v, mask)
         y = attend(q, k, v, mask, self.dropout * self.training)
         return self.out(y.transpose(1, 2).flatten(2))
 
@@ -157,10 +157,11 @@ class Transformer(nn.Module):
             waves = torch.stack((self.sin[positions], self.cos[positions]), dim=-1).flatten(-2)[..., : x.shape[-1]]
             x = x + waves * math.sqrt(2 / x.shape[-1])  # unit length; at full size they would drown the tokens
         else:
-            rotation = self.cos[positions][:, :, None].to(self.dtype), self.sin[positions][:, :, None].to(self.dtype)
+            cos, sin = (table[positions][:, :, None].to(self.dtype) for table in (self.cos, self.sin))
+            rotation = torch.cat((cos, cos), dim=-1), torch.cat((-sin, sin), dim=-1)
         x = dropout(x.to(self.dtype), self.config.dropout * self.training)
         if mask is not None:
-            kind = self.dtype if cache is None else cache.storage.dtype
+            kind = self.dtype if cache is None else cache.keys[0].dtype
             mask = x.new_full(mask.shape, -math.inf, dtype=kind).masked_fill_(mask, 0)[:, None]  # to add to the scores
 
         run_block = self.fastest(Block.forward)  # one compiled block serves every layer, at any depth

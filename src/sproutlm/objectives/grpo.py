@@ -44,7 +44,7 @@ class Grpo(PostObjective[Prompt, GrpoSettings]):
 
     def prepare(self) -> None:
         self.reference = self.model.frozen()
-        self.sampler = Engine(self.model.frozen(), self.tokenizer)
+        self.sampler = self.model.frozen()
         self.sampling = Sampling(self.settings.max_new_tokens, self.settings.temperature)
 
     def work(self, step: int) -> Work:
@@ -114,5 +114,6 @@ class Grpo(PostObjective[Prompt, GrpoSettings]):
         self, prompts: Sequence[Prompt], sampling: Sampling, seed: int, first_row: int
     ) -> tuple[list[Completion], list[float]]:
         with torch.no_grad():
-            torch._foreach_copy_(list(self.sampler.model.parameters()), list(self.model.parameters()))
-        return roll_out(self.sampler, prompts, sampling, seed, first_row)
+            torch._foreach_copy_(list(self.sampler.parameters()), list(self.model.parameters()))
+        engine = Engine(self.sampler, self.tokenizer, self.model.is_compiled)
+        return roll_out(engine, prompts, sampling, seed, first_row)

@@ -15,13 +15,13 @@ MIN_FLOP = {"cpu": 1e13, "cuda": 1e15}
 
 
 def should_compile(wanted: bool | str, device: torch.device, flop: float) -> bool:
-    missing = _missing_tool(device)
+    missing = missing_tool(device)
     if wanted is True and missing:
         raise UserError(f"runtime.compile = true needs {missing}. Install it, or set runtime.compile to auto or false.")
     return not missing and (wanted is True or (wanted == "auto" and flop >= MIN_FLOP[device.type]))
 
 
-def _missing_tool(device: torch.device) -> str | None:
+def missing_tool(device: torch.device) -> str | None:
     if device.type == "mps":
         return "a cpu or cuda device"
     compiler = os.environ.get("CXX", {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++"))

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from sproutlm.errors import UserError
+from sproutlm.model.attention import attention_kind
 from sproutlm.model.hardware import DTYPES, device_name
-from sproutlm.model.kernels import attention_kind
 from sproutlm.model.transformer import Transformer
 from sproutlm.train.checkpoints import Checkpoints
 from sproutlm.train.compiling import should_compile

@@ -1,0 +1,74 @@
+"""Attention over (B, H, T, D), by whichever route is fastest on the device at hand."""
+
+import math
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from sproutlm.model.kernels import dropout
+
+# The scores' memory grows quadratically, and beyond this context outweighs all other activations.
+MAX_MATMUL_CONTEXT = 1024
+TILE_QUERIES = 256
+_CUDA_BACKENDS = [
+    SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH,
+]  # fmt: skip
+
+
+def attention_kind(device: torch.device, dtype: torch.dtype, context: int, dropout_share: float) -> str:
+    """A CPU's fused attention kernel is slow in bf16, and has no dropout."""
+    gains = dtype == torch.bfloat16 or dropout_share > 0
+    return "matmul" if device.type == "cpu" and gains and context <= MAX_MATMUL_CONTEXT else "fused"
+
+
+def attention_backends(device: torch.device, has_fixed_shape: bool) -> AbstractContextManager[object]:
+    """cuDNN's attention is the fastest on CUDA, but it plans anew for every shape."""
+    if device.type != "cuda":
+        return nullcontext()
+    return sdpa_kernel(_CUDA_BACKENDS if has_fixed_shape else _CUDA_BACKENDS[1:], set_priority=True)
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout_share: float) -> Tensor:
+    """`mask` is added to the scores; None is causal."""
+    if q.is_cpu and q.shape[2] == 1 and torch.compiler.is_compiling():
+        return _attend_by_sums(q, k, v, mask)
+    if k.dtype != q.dtype:  # a CPU's cache
+        return attend(q.float(), k, v, mask, dropout_share).to(q.dtype)
+    if attention_kind(q.device, q.dtype, k.shape[2], dropout_share) == "matmul":
+        return _attend_by_products(q, k, v, mask, dropout_share)
+    if not q.is_cpu:  # the memory-efficient kernel, the only fused one on a T4, takes no grouped heads
+        k, v = _for_each_head(k, q.shape[1]), _for_each_head(v, q.shape[1])
+    grouped = k.shape[1] != q.shape[1]
+    return F.scaled_dot_product_attention(q, k, v, mask, dropout_share, is_causal=mask is None, enable_gqa=grouped)
+
+
+def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
+    """(B, H, queries, keys): the share of each query's attention that each key gets."""
+    queries, keys = q.shape[2], k.shape[2]
+    if mask is None:  # the queries are the last of the keys' positions
+        mask = q.new_full((queries, keys), -math.inf).triu(1 + keys - queries)
+    return (q * q.shape[-1] ** -0.5 @ _for_each_head(k, q.shape[1]).mT + mask).softmax(dim=-1)
+
+
+def _attend_by_products(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout_share: float) -> Tensor:
+    """Causal queries go in tiles, each of which skips the keys after its own."""
+    v, outputs, end = _for_each_head(v, q.shape[1]), [], k.shape[2] - q.shape[2]
+    for tile in q.split(TILE_QUERIES, dim=2) if mask is None else [q]:
+        end += tile.shape[2]
+        outputs.append(dropout(attention_weights(tile, k[:, :, :end], mask), dropout_share) @ v[:, :, :end])
+    return torch.cat(outputs, dim=2) if len(outputs) > 1 else outputs[0]
+
+
+def _attend_by_sums(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+    """For one query a row: the compiler makes these sums a single pass over the cache."""
+    grouped = q.float().unflatten(1, (k.shape[1], -1)) * q.shape[-1] ** -0.5
+    scores = (grouped * k[:, :, None]).sum(dim=-1)
+    weights = (scores if mask is None else scores + mask).softmax(dim=-1)
+    return (weights[..., None] * v[:, :, None]).sum(dim=-2).reshape(q.shape).to(q.dtype)
+
+
+def _for_each_head(x: Tensor, heads: int) -> Tensor:
+    return x if x.shape[1] == heads else x.repeat_interleave(heads // x.shape[1], dim=1)
