@@ -1,5 +1,5 @@
 # Tiny Shakespeare by character to a held-out loss of 1.60, with at most 1M parameters.
-# Tuned on the last 50,000 characters of the training split.
+# The rates were tuned on the last 50,000 characters of the training split, and the steps fill a budget of time.
 data:
   split: position
   val_fraction: 0.1
@@ -9,5 +9,5 @@ data:
 tokenizer: {kind: char, vocab_size: null}
 model: {n_layer: 2}
 pretrain:
-  {max_iters: 800, batch_size: 16, muon_lr: 0.03, muon_momentum: 0.8, weight_decay: 0.05, decay_fraction: 0.9,
-   eval_interval: 800, keep_best: false}
+  {max_iters: 600, batch_size: 16, muon_lr: 0.045, muon_momentum: 0.8, weight_decay: 0.05, decay_fraction: 0.9,
+   eval_interval: 600, keep_best: false}
