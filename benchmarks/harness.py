@@ -12,7 +12,7 @@ from statistics import median
 
 import torch
 
-from sproutlm.model.hardware import DTYPES, choose_precision
+from sproutlm.model.hardware import choose_dtype
 from sproutlm.pipeline.results import peak_memory_mb
 
 WARM_UP_STEPS = 3
@@ -28,7 +28,7 @@ class Options:
 
     @property
     def dtype(self) -> torch.dtype:
-        return DTYPES[choose_precision("auto", torch.device(self.device))]
+        return choose_dtype("auto", torch.device(self.device))
 
 
 def now() -> float:

@@ -16,9 +16,9 @@ from sproutlm.train.step import Stepper
 from sproutlm.train.world import World
 
 CLASSIC = Shape(4, 4, 128, 128, 65)
-# With their batch sizes. The first of each device is the headline; nothing was tuned for the last.
+# With their batch sizes. The first of each device is the headline; nothing was tuned for 8 × 512.
 CASES = {
-    "cpu": [(CLASSIC, 32), (Shape(8, 8, 512, 1024, 5003), 1)],
+    "cpu": [(CLASSIC, 32), (Shape(8, 8, 512, 1024, 5003), 1), (Shape(8, 8, 512, 1024, 5003), 8)],
     "cuda": [
         (Shape(6, 6, 384, 512, 8192), 48),
         (Shape(12, 12, 768, 1024, 32768), 16),

@@ -7,7 +7,7 @@ import torch
 
 from sproutlm.generate.engine import Engine
 from sproutlm.generate.sampling import Sampling
-from sproutlm.model.hardware import DTYPES, choose_device, choose_precision
+from sproutlm.model.hardware import choose_device, choose_dtype
 from sproutlm.train.compiling import missing_tool
 from sproutlm.train.world import World
 from tests.parts import SHAPES, flat_weights, loop, model, relative_error, tokenizer
@@ -44,7 +44,7 @@ def test_a_stage_in_fp32_follows_the_cpu(gpu, tmp_path, stage):
 def test_each_precision_and_optimizer_learns_and_resumes(gpu, tmp_path, monkeypatch, optimizer, precision, compiled):
     monkeypatch.setattr("sproutlm.train.compiling.MIN_FLOP", {"cuda": 0})
     options = {"optimizer": optimizer, "max_iters": 20, "runtime": {"compile": compiled, "checkpoint_seconds": 0}}
-    dtype = DTYPES[choose_precision(precision, gpu.device)]
+    dtype = choose_dtype(precision, gpu.device)
     whole = loop("pretrain", tmp_path / "gpu", gpu, SHAPE, dtype, keep_best=False, **options)
     _, scores = whole.train()
     _, expected = loop(

@@ -77,7 +77,7 @@ class LanguageModel:
 def load(folder: str | Path, device: str = "auto", precision: str = "auto", compile: bool = False) -> LanguageModel:
     """Open a model folder: one of `models/`, or a Llama, Qwen3 or GPT-2 saved by transformers.
 
-    `compile` makes generation faster, after a first call that takes about two seconds a layer.
+    `compile` makes generation faster, after a first call that takes one or two seconds a layer.
     """
     saved, chosen = load_model(Path(folder)), choose_device(device)
     if compile and (missing := missing_tool(chosen)):

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from sproutlm.api import Sampling, load
+from sproutlm.api import Sampling, UserError, load
 from sproutlm.pipeline.project import TEMPLATE
 from sproutlm.train.progress import printable
 from tests.parts import logits
@@ -38,6 +38,12 @@ def test_score_is_the_mean_negative_log_probability(finished):
     nats = -float(logits(loaded.model, ids[:-1]).log_softmax(1)[range(len(ids) - 1), ids[1:]].sum())
     score = loaded.score("To be, or not")
     assert (score.loss * score.tokens, score.bits_per_byte) == pytest.approx((nats, nats / math.log(2) / 13), rel=1e-5)
+
+
+def test_compiling_without_a_compiler_says_so(finished, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(UserError, match=r"needs a C\+\+ compiler"):
+        load(finished.root / "models/pretrain", "cpu", compile=True)
 
 
 def test_mistakes_get_a_message(finished, tmp_path):

@@ -133,10 +133,10 @@ def test_rope_angles_are_exact_in_a_bf16_model():
 @pytest.mark.parametrize(("capability", "precision"), [((6, 1), "fp32"), ((7, 5), "fp16"), ((8, 0), "bf16")])
 def test_auto_precision_follows_the_gpu(monkeypatch, capability, precision):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
-    assert hardware.choose_precision("auto", torch.device("cuda")) == precision
+    assert hardware.choose_dtype("auto", torch.device("cuda")) == hardware.DTYPES[precision]
 
 
 @pytest.mark.parametrize(("features", "precision"), [({"avx2": True}, "fp32"), ({"amx_bf16": True}, "bf16")])
 def test_auto_precision_follows_the_cpu(monkeypatch, features, precision):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
-    assert hardware.choose_precision("auto", torch.device("cpu")) == precision
+    assert hardware.choose_dtype("auto", torch.device("cpu")) == hardware.DTYPES[precision]

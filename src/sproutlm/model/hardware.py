@@ -25,20 +25,20 @@ def choose_device(wanted: str, local_rank: int = 0) -> torch.device:
     return torch.device("cuda", local_rank)
 
 
-def choose_precision(wanted: str, device: torch.device) -> str:
-    if wanted in DTYPES:
-        return wanted
-    if wanted != "auto":
-        raise UserError(f"there is no precision {wanted!r}; allowed: auto, {', '.join(DTYPES)}.")
+def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
+    if precision in DTYPES:
+        return DTYPES[precision]
+    if precision != "auto":
+        raise UserError(f"there is no precision {precision!r}; allowed: auto, {', '.join(DTYPES)}.")
     if device.type == "cuda":  # not is_bf16_supported(), which counts a T4's slow emulation
         capability = torch.cuda.get_device_capability(device)
-        return "bf16" if capability >= (8, 0) else "fp16" if capability >= (7, 0) else "fp32"
-    return "bf16" if device.type == "cpu" and _cpu_has_bf16() else "fp32"
+        return torch.bfloat16 if capability >= (8, 0) else torch.float16 if capability >= (7, 0) else torch.float32
+    return torch.bfloat16 if device.type == "cpu" and _cpu_has_bf16() else torch.float32
 
 
 def for_inference(model: Transformer, device: torch.device, precision: str = "auto") -> Transformer:
     """Move the model, and cast its weights once instead of at every use."""
-    model.dtype = DTYPES[choose_precision(precision, device)]
+    model.dtype = choose_dtype(precision, device)
     return model.requires_grad_(False).to(device, model.dtype).eval().pack_matrices()
 
 

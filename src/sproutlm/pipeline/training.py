@@ -12,7 +12,7 @@ from sproutlm.data.order import mix
 from sproutlm.errors import UserError
 from sproutlm.model.card import Origin, StageRecord
 from sproutlm.model.folder import SavedModel, save_model
-from sproutlm.model.hardware import DTYPES, choose_precision
+from sproutlm.model.hardware import choose_dtype
 from sproutlm.model.transformer import Transformer
 from sproutlm.pipeline import scratch
 from sproutlm.pipeline.launch import launch, needs_launcher
@@ -43,7 +43,7 @@ class Training:
         self.seed = int(mix(int(stage.param("seed")), zlib.crc32(stage.name.encode()))[0] >> 1)
 
     def place(self, model: Transformer, settings: TrainSettings) -> Transformer:
-        model.dtype = DTYPES[choose_precision(settings.mixed_precision, self.world.device)]
+        model.dtype = choose_dtype(settings.mixed_precision, self.world.device)
         return model.to(self.world.device)
 
     def train(
