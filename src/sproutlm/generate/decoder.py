@@ -65,4 +65,4 @@ def _read_compiled(model: Transformer, tokens: Tensor, positions: Tensor, mask: 
 
 @functools.cache
 def _compiled() -> Callable[..., Tensor]:
-    return torch.compile(_read, dynamic=False, options={"size_asserts": False})  # they would be a tenth of a step
+    return torch.compile(_read, dynamic=False, options={"size_asserts": False})  # each kernel is tiny beside its check

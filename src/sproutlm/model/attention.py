@@ -33,7 +33,7 @@ def attention_backends(device: torch.device, has_fixed_shape: bool) -> AbstractC
 
 def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout_share: float) -> Tensor:
     """`mask` is added to the scores; None is causal."""
-    if q.is_cpu and q.shape[2] == 1 and torch.compiler.is_compiling():
+    if q.is_cpu and q.shape[2] == 1 and not dropout_share and torch.compiler.is_compiling():
         return _attend_by_sums(q, k, v, mask)
     if k.dtype != q.dtype:  # a CPU's cache
         return attend(q.float(), k, v, mask, dropout_share).to(q.dtype)

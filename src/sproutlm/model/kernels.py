@@ -32,10 +32,14 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, packed: Tensor | None
 
 
 def rms_norm(x: Tensor, gain: Tensor, eps: float) -> Tensor:
-    if not x.is_cpu or x.dtype == torch.float16 or torch.compiler.is_compiling():
-        return torch.rms_norm(x, x.shape[-1:], None, eps) * gain.to(x.dtype)
-    # A CPU has no fused kernel, and this takes half the passes over x of torch's own. It would overflow fp16.
-    return (_Normalise.apply(x, eps) if x.requires_grad else x / _rms(x, eps)) * gain.to(x.dtype)
+    """Over the last dimension. `gain` may have a row for each head."""
+    gain = gain.to(x.dtype)
+    if x.is_cpu and x.dtype != torch.float16 and not torch.compiler.is_compiling():
+        # A CPU has no fused kernel, and this takes half the passes over x of torch's own. It would overflow fp16.
+        return (_Normalise.apply(x, eps) if x.requires_grad else x / _rms(x, eps)) * gain
+    if x.is_cuda and gain.dim() == 1:  # one fused kernel
+        return torch.rms_norm(x, x.shape[-1:], gain, eps)
+    return torch.rms_norm(x, x.shape[-1:], None, eps) * gain
 
 
 def _rms(x: Tensor, eps: float) -> Tensor:

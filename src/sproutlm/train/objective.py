@@ -37,7 +37,7 @@ class Loss(ABC):
 class Objective(Loss):
     """A stage's own loss, with the means to judge its progress."""
 
-    has_fixed_shape = False  # else compiled kernels would depend on the shapes met first, and resuming be inexact
+    has_fixed_shape = False  # `auto` compiles only then: kernels for varying shapes make resuming inexact
     steps_per_pass: float  # how long it takes to see all the training data once
 
     @abstractmethod
