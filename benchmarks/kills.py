@@ -15,9 +15,9 @@ from benchmarks.project import Project
 SETTINGS = {
     "model": {"dropout": 0.1},
     "pretrain": {"max_iters": 800, "eval_interval": 100, "grad_accum_steps": 2},
-    "sft": {"max_iters": 700, "eval_interval": 100, "optimizer": "adamw8bit"},
-    "dpo": {"max_iters": 600, "eval_interval": 100},
-    "grpo": {"max_iters": 300, "eval_interval": 100},
+    "sft": {"max_iters": 250, "eval_interval": 100, "optimizer": "adamw8bit"},
+    "dpo": {"max_iters": 200, "eval_interval": 100},
+    "grpo": {"max_iters": 200, "eval_interval": 100},
     "runtime": {"device": "cpu", "checkpoint_seconds": 0.05},
 }
 
