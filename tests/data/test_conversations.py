@@ -79,6 +79,14 @@ def test_json_rows_come_back_unchanged(tmp_path, name, rows, indent):
     assert read_dialogues(tmp_path / name) == [[user(prompt), assistant(answer)] for prompt, answer in rows]
 
 
+def test_text_that_looks_like_turns_is_read_as_turns_only_in_a_table(tmp_path):
+    row = {"prompt": ASK, "completion": json.dumps([assistant(GOOD)])}
+    assert read_dialogues(jsonl(tmp_path, row)) == [[user(ASK), assistant(row["completion"])]]
+    with (tmp_path / "rows.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([row, row.values()])
+    assert read_dialogues(tmp_path / "rows.csv") == [[user(ASK), assistant(GOOD)]]
+
+
 OK = '{"prompt": "a", "completion": "b"}'
 BROKEN = {
     "cut.jsonl": (f'{OK}\n\n{{"prompt": "a\n', "cut.jsonl, line 3: not valid JSON"),

@@ -116,9 +116,10 @@ def _with_system(record: Record, turns: Conversation) -> Conversation:
 def _turns(record: Record, name: str, role: str) -> Conversation:
     """A column that holds either a list of turns or the text of one turn by `role`."""
     value = record.fields[name]
-    if isinstance(value, str) and (name in _DIALOGUE or value.startswith(('[{"role"', '[{"content"', '[{"from"'))):
+    is_listed_in_cell = record.is_flat and value.startswith(('[{"role"', '[{"content"', '[{"from"'))
+    if is_listed_in_cell or (isinstance(value, str) and name in _DIALOGUE):
         try:
-            value = json.loads(value)  # a table's cell
+            value = json.loads(value)
         except (ValueError, RecursionError):
             raise record.error(f"{name} should be a list of turns in JSON.") from None
     if not record.first(name):

@@ -14,6 +14,7 @@ from sproutlm.errors import UserError
 
 MAX_JSON_CHARS = 2**28  # of one line, one cell or one .json file, which are each held in memory
 _HEADER_SEARCH_LINES = 20
+_FLAT_SUFFIXES = (".csv", ".tsv")
 _DELIMITERS = ",\t;|"
 
 
@@ -21,6 +22,7 @@ _DELIMITERS = ",\t;|"
 class Record:
     fields: dict[str, Any]  # by lower-case name
     origin: str
+    is_flat: bool  # from CSV or TSV, where a list can only be written as text
 
     def error(self, problem: str) -> UserError:
         return UserError(f"{self.origin}: {problem}")
@@ -59,7 +61,7 @@ def read_records(file: File, columns: Collection[str]) -> Iterator[Record]:
         origin = f"{file.name}, {unit} {number}"
         if not isinstance(row, dict):
             raise UserError(f'{origin}: a row should be an object with named fields, like {{"text": ...}}.')
-        yield Record({_normal(name): value for name, value in row.items()}, origin)
+        yield Record({_normal(name): value for name, value in row.items()}, origin, file.suffix in _FLAT_SUFFIXES)
 
 
 def _normal(name: str) -> str:
@@ -71,7 +73,7 @@ def _numbered_rows(file: File, columns: Collection[str]) -> Iterator[tuple[int, 
         yield from enumerate(_parquet_rows(file), 1)
         return
     with file.open_text() as text:
-        if file.suffix in (".csv", ".tsv"):
+        if file.suffix in _FLAT_SUFFIXES:
             yield from _table_rows(file.name, text, columns)
         elif file.suffix == ".json" or _starts_an_array(text):
             yield from _json_values(file.name, text.read(MAX_JSON_CHARS), 1, may_be_array=True)
