@@ -57,11 +57,12 @@ def read_all_records(path: Path, columns: Collection[str]) -> list[Record]:
 def read_records(file: File, columns: Collection[str]) -> Iterator[Record]:
     """Every row that is not blank. A table's header is the first row that names one of `columns`."""
     unit = "row" if file.suffix == ".parquet" else "line"
+    is_flat = file.suffix in _FLAT_SUFFIXES
     for number, row in _numbered_rows(file, columns):
         origin = f"{file.name}, {unit} {number}"
         if not isinstance(row, dict):
             raise UserError(f'{origin}: a row should be an object with named fields, like {{"text": ...}}.')
-        yield Record({_normal(name): value for name, value in row.items()}, origin, file.suffix in _FLAT_SUFFIXES)
+        yield Record({_normal(name): value for name, value in row.items()}, origin, is_flat)
 
 
 def _normal(name: str) -> str:

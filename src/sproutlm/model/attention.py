@@ -55,7 +55,8 @@ def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
 
 def _attend_by_products(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout_share: float) -> Tensor:
     """Causal queries go in tiles, each of which skips the keys after its own."""
-    v, outputs, end = _for_each_head(v, q.shape[1]), [], k.shape[2] - q.shape[2]
+    k, v = _for_each_head(k, q.shape[1]), _for_each_head(v, q.shape[1])
+    outputs, end = [], k.shape[2] - q.shape[2]
     for tile in q.split(TILE_QUERIES, dim=2) if mask is None else [q]:
         end += tile.shape[2]
         outputs.append(dropout(attention_weights(tile, k[:, :, :end], mask), dropout_share) @ v[:, :, :end])
