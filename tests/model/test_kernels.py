@@ -58,7 +58,7 @@ def test_columns_that_only_align_the_vocabulary_get_no_probability():
     assert not errors[:, 50:].any()
 
 
-@pytest.mark.parametrize("length", [5, 48, 256, 600])
+@pytest.mark.parametrize("length", [5, 48, 128, 256, 600])
 @pytest.mark.parametrize("kv_heads", [4, 2])
 def test_matmul_attention_equals_the_fused_kernel(kv_heads, length):
     torch.manual_seed(0)
