@@ -16,7 +16,7 @@ from sproutlm.train.step import Stepper
 from sproutlm.train.world import World
 
 CLASSIC = Shape(4, 4, 128, 128, 65)
-# With their batch sizes. The first of each device is the headline; nothing was tuned for 8 × 512.
+# With their batch sizes. The first of each device is the headline; only the attention tile was tuned on 8 × 512.
 CASES = {
     "cpu": [(CLASSIC, 32), (Shape(8, 8, 512, 1024, 5003), 1), (Shape(8, 8, 512, 1024, 5003), 8)],
     "cuda": [
